@@ -1,0 +1,96 @@
+//! Length-prefixed messages, with descriptors, over a socket pair.
+//!
+//! Only the host and init hold an end. The command never does.
+
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+
+#[derive(Debug)]
+pub(crate) struct Channel(UnixStream);
+
+impl Channel {
+    pub fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        Ok((Self(ours), theirs.into()))
+    }
+
+    pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+        let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+        let length = frame.len() as u64 - 8;
+        frame[..8].copy_from_slice(&length.to_ne_bytes());
+
+        let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
+            return Err(io::Error::other("too many descriptors"));
+        }
+        let mut rest = &frame[..];
+        while !rest.is_empty() {
+            let sent = retry_on_intr(|| {
+                sendmsg(&self.0, &[IoSlice::new(rest)], &mut control, SendFlags::NOSIGNAL)
+            })?;
+            control.clear();
+            rest = &rest[sent..];
+        }
+        Ok(())
+    }
+
+    /// Sends a small message unless the peer has stopped reading. Init must never wait for the
+    /// host, which Ctrl-Z may have frozen.
+    pub fn offer(&self, message: &impl Serialize) {
+        let mut writable = [PollFd::new(&self.0, PollFlags::OUT)];
+        if poll(&mut writable, Some(&Timespec::default())) == Ok(1) {
+            let _ = self.send(message, &[]);
+        }
+    }
+
+    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+        let mut header = [0; 8];
+        let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received = retry_on_intr(|| {
+            let into = &mut [IoSliceMut::new(&mut header)];
+            recvmsg(&self.0, into, &mut control, RecvFlags::CMSG_CLOEXEC)
+        })?;
+        let mut fds = Vec::new();
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(rights) = message {
+                fds.extend(rights);
+            }
+        }
+        (&self.0).read_exact(&mut header[received.bytes..])?;
+        let mut body = vec![0; u64::from_ne_bytes(header) as usize];
+        (&self.0).read_exact(&mut body)?;
+        Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, fds))
+    }
+
+    /// Closes both directions, even if a forked process still holds a copy of this end.
+    pub fn hang_up(&self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Both);
+    }
+}
+
+impl From<OwnedFd> for Channel {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket.into())
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,249 @@
+//! PID 1 of the sandbox: builds it, starts the command, reaps, and ends the whole tree.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant, SystemTime};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::time::TimeValLike;
+use nix::unistd::{Pid, getpid, tcsetpgrp};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, setpgid, wait};
+
+use crate::channel::Channel;
+use crate::command::{self, Walls};
+use crate::error::Step;
+use crate::landlock::Domain;
+use crate::namespaces::{self, Guards};
+use crate::{Ending, Enforced, Error, Event, GRACE, Outcome, Plan, Protection, Request};
+use crate::{Setup, Terminal, Usage, seccomp};
+
+/// The whole life of init. `socket` leads to the host.
+pub(crate) fn main(socket: OwnedFd) -> i32 {
+    let host = Channel::from(socket);
+    // Returning kills the namespace, so no error below can leave a process behind.
+    match Run::start(&host) {
+        Ok(run) => run.finish(&host),
+        Err(error) => drop(host.send(&Event::Finished(Err(error)), &[])),
+    }
+    0
+}
+
+/// A command that has been started.
+struct Run {
+    command: Pid,
+    guards: Guards,
+    children: SignalFd,
+    /// Holds an [`Error`] if the command's process failed before `exec`.
+    start_failure: File,
+    terminal: Option<OwnedFd>,
+    witness: File,
+    /// When time is up, or, once `stopping`, when the grace period is.
+    deadline: Option<Instant>,
+    stopping: bool,
+    timed_out: Option<usize>,
+    ending: Option<Ending>,
+}
+
+impl Run {
+    fn start(host: &Channel) -> Result<Self, Error> {
+        // The host writes the id maps before it says anything, and needs init dumpable for that.
+        let ((setup, enforced), _): ((Setup, Enforced), _) =
+            host.receive().step("read the set-up")?;
+        let children = detach_from_host()?;
+
+        // None of this needs the plan, which the host is working out meanwhile.
+        let mut domain = Domain::new(&enforced)?;
+        let view = namespaces::enter(&setup, &mut domain).map_err(Error::no_namespaces)?;
+        let filter = enforced.has(Protection::Syscalls).then(|| seccomp::compile(setup.ptrace));
+        let filter = filter.transpose()?;
+
+        let (plan, fds): (Plan, _) = host.receive().step("read the plan")?;
+        let [stdin, stdout, stderr, witness] = <[OwnedFd; 4]>::try_from(fds)
+            .map_err(|_| Error::step("read the plan", "too many files are open"))?;
+        let stdio = [stdin, stdout, stderr];
+        stdio.iter().for_each(|stream| domain.allow_stream(stream.as_fd()));
+        let guards = Guards::install(view, &plan, &mut domain)?;
+        let terminal = match plan.terminal {
+            Terminal::Shared { stream, .. } => {
+                Some(stdio[stream].try_clone().step("keep the terminal")?)
+            }
+            Terminal::Detached => None,
+        };
+
+        let (start_failure, report) =
+            pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).step("create a pipe")?;
+        let walls = Walls { run_as: setup.run_as, domain, filter };
+        // The closure owns init's copies of the streams, so they close here.
+        let command = sbx_sys::fork(|| {
+            let Err(error) = command::execute(&plan, walls, stdio);
+            let _ = File::from(report).write_all(&postcard::to_stdvec(&error).unwrap_or_default());
+            125
+        })
+        .step("fork the command")?;
+
+        Ok(Self {
+            command,
+            guards,
+            children,
+            start_failure: start_failure.into(),
+            terminal,
+            witness: witness.into(),
+            deadline: plan.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            stopping: false,
+            timed_out: None,
+            ending: None,
+        })
+    }
+
+    /// Supervises the run to its end, and tells the host once no process is left.
+    fn finish(mut self, host: &Channel) {
+        let supervised = self.supervise(host);
+        self.kill_all();
+        let _ = self.witness.set_modified(SystemTime::now());
+        let result = supervised.and_then(|()| self.outcome(host));
+        drop((self.witness, self.terminal));
+        let _ = host.send(&Event::Finished(result), &[]);
+    }
+
+    fn supervise(&mut self, host: &Channel) -> Result<(), Error> {
+        // After a request to stop, the rest of the group gets its grace period too.
+        while self.ending.is_none() || (self.stopping && killpg(self.command, None).is_ok()) {
+            let left = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                if self.stopping {
+                    break;
+                }
+                self.timed_out = Some(namespaces::count_processes());
+                self.stop(Signal::SIGTERM as i32);
+                continue;
+            }
+            let patience = left.into_iter().chain(self.guards.poll_interval()).min();
+            let patience = patience.and_then(|time| Timespec::try_from(time).ok());
+            let sources = [host.as_fd(), self.children.as_fd()].into_iter().chain(self.guards.fd());
+            let mut ready: Vec<_> =
+                sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            rustix::io::retry_on_intr(|| poll(&mut ready, patience.as_ref())).step("wait")?;
+            let host_spoke = !ready[0].revents().is_empty();
+
+            self.guards.maintain(host)?;
+            self.reap(host);
+            if host_spoke {
+                let (request, _) = host.receive().step("hear from the host")?;
+                self.obey(request)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, request: Request) -> Result<(), Error> {
+        match request {
+            Request::Signal(signal) => self.signal(signal),
+            Request::Stop(signal) => self.stop(signal),
+            Request::Resume { foreground } => {
+                if let (true, Some(terminal)) = (foreground, &self.terminal) {
+                    let _ = tcsetpgrp(terminal, self.command);
+                }
+                self.signal(Signal::SIGCONT as i32);
+            }
+            Request::Refresh(path, content) => self.guards.refresh(&path, content)?,
+        }
+        Ok(())
+    }
+
+    fn signal(&self, signal: i32) {
+        // Right after the fork the group does not exist yet. The process holds the signal then.
+        let signal = Signal::try_from(signal).ok();
+        let _ = killpg(self.command, signal).or_else(|_| kill(self.command, signal));
+    }
+
+    fn stop(&mut self, signal: i32) {
+        self.signal(signal);
+        self.signal(Signal::SIGCONT as i32);
+        if !std::mem::replace(&mut self.stopping, true) {
+            self.deadline = Some(Instant::now() + GRACE);
+        }
+    }
+
+    fn reap(&mut self, host: &Channel) {
+        let _ = self.children.read_signal();
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+            match status.stopping_signal() {
+                None => self.note_end(pid, status),
+                Some(signal) if self.is_command(pid) && self.terminal.is_some() => {
+                    host.offer(&Event::Stopped(signal));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn kill_all(&mut self) {
+        // Outside a PID namespace, -1 would mean every process of the user.
+        assert_eq!(getpid().as_raw(), 1);
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        while let Ok(Some((pid, status))) = rustix::io::retry_on_intr(|| wait(WaitOptions::empty()))
+        {
+            self.note_end(pid, status);
+        }
+    }
+
+    fn is_command(&self, pid: rustix::process::Pid) -> bool {
+        self.ending.is_none() && pid.as_raw_pid() == self.command.as_raw()
+    }
+
+    fn note_end(&mut self, pid: rustix::process::Pid, status: rustix::process::WaitStatus) {
+        if self.is_command(pid) {
+            let signaled = status.terminating_signal().map(Ending::Signaled);
+            self.ending = status.exit_status().map(Ending::Exited).or(signaled);
+        }
+    }
+
+    fn outcome(&mut self, host: &Channel) -> Result<Outcome, Error> {
+        let mut failure = Vec::new();
+        let _ = self.start_failure.read_to_end(&mut failure);
+        if let Ok(error) = postcard::from_bytes(&failure) {
+            return Err(error);
+        }
+        self.guards.maintain(host)?;
+        let used = getrusage(UsageWho::RUSAGE_CHILDREN).step("read the usage")?;
+        let cpu = (used.user_time() + used.system_time()).num_microseconds().unsigned_abs();
+        Ok(Outcome {
+            ending: self.ending.unwrap_or(Ending::Signaled(Signal::SIGKILL as i32)),
+            timed_out: self.timed_out,
+            usage: Usage {
+                cpu: Duration::from_micros(cpu),
+                max_rss_kb: used.max_rss().unsigned_abs(),
+                written: used.block_writes().unsigned_abs() * 512,
+            },
+            failed_writes: self.guards.failed_writes(),
+            polled: self.guards.poll_interval().is_some(),
+        })
+    }
+}
+
+/// Cuts what ties init to the host process, and returns the source of its SIGCHLD.
+fn detach_from_host() -> Result<SignalFd, Error> {
+    // Init's memory may be a copy of the host's, with the unfiltered environment.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).step("hide init's memory")?;
+    let _ = rustix::thread::set_name(c"sbx-init");
+    // Signals for the host's job, Ctrl-Z above all, must not reach init.
+    setpgid(None, None).step("leave the host's process group")?;
+
+    // A reader of the host's output must not have to wait for init.
+    let null = File::open("/dev/null").step("open /dev/null")?;
+    rustix::stdio::dup2_stdin(&null)
+        .and_then(|()| rustix::stdio::dup2_stdout(&null))
+        .and_then(|()| rustix::stdio::dup2_stderr(&null))
+        .step("release the host's streams")?;
+
+    // Blocking SIGTTOU lets init and its child hand over the terminal from the background.
+    sbx_sys::restore_default(Signal::SIGCHLD).step("reset SIGCHLD")?;
+    SigSet::all().thread_set_mask().step("block signals")?;
+    SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+        .step("watch for children")
+}

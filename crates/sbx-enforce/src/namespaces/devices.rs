@@ -1,0 +1,37 @@
+//! The view's `/dev`: harmless devices of the host, and ptys of its own.
+
+use std::path::Path;
+
+use super::mounting::{self, NO_SETUID, READ_ONLY};
+use super::view::View;
+use crate::error::Step;
+use crate::landlock::{Domain, Rights};
+use crate::{Error, Mount, MountKind};
+
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+pub(super) fn populate(view: &mut View, domain: &mut Domain) -> Result<(), Error> {
+    domain.allow(view.mount_point(Path::new("/dev"), true).step("create /dev")?, Rights::Use)?;
+    for device in DEVICES.map(Path::new) {
+        // A read-only mount still lets a device be written, and keeps `chmod` off the host's node.
+        match view.copy_of_host(device, NO_SETUID | READ_ONLY) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            node => node.and_then(|node| view.attach(node, device)).step_at("mount", device)?,
+        }
+    }
+    for (path, target) in LINKS {
+        view.add(&Mount { path: path.into(), kind: MountKind::Symlink(target.into()) }, domain)?;
+    }
+    mounting::create("devpts", &[("ptmxmode", "0666"), ("mode", "0620")], NO_SETUID)
+        .and_then(|ptys| view.attach(ptys, Path::new("/dev/pts")))
+        .step("mount /dev/pts")
+}

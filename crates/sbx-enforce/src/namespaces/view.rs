@@ -1,0 +1,217 @@
+//! The command's view: an empty skeleton that the plan's entries are mounted on.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, fstat, mkdirat, mknodat, symlinkat};
+use rustix::io::Errno;
+use rustix::mount::MountAttrFlags;
+
+use super::mounting::{self, INERT, NO_SETUID, READ_ONLY};
+use super::{HOST, VIEW};
+use crate::error::Step;
+use crate::landlock::{Domain, Rights};
+use crate::{Content, Error, Mount, MountKind};
+
+const MADE: &str = "/made";
+const SEALED: &str = "/sealed";
+
+pub(crate) struct View {
+    host: OwnedFd,
+    root: OwnedFd,
+    /// The file systems that init made. Mount points are created on these alone.
+    own_devices: Vec<u64>,
+    /// Skeleton mounts, which stay writable until every mount point exists.
+    unsealed: Vec<OwnedFd>,
+    /// One file under [`SEALED`] serves every mask with the same content.
+    stand_ins: HashMap<Content, PathBuf>,
+    /// How many names under [`MADE`] are taken.
+    made: usize,
+    /// The caller's umask, which the command gets back.
+    umask: Mode,
+}
+
+impl View {
+    pub(super) fn new(domain: &mut Domain) -> Result<Self, Error> {
+        let umask = rustix::process::umask(Mode::empty());
+        let create = || -> io::Result<Self> {
+            for folder in [VIEW, MADE, SEALED] {
+                rustix::fs::mkdir(folder, Mode::from(0o755))?;
+            }
+            let sealed = mounting::copy(File::open(MADE)?, READ_ONLY)?;
+            mounting::attach(sealed, File::open(SEALED)?)?;
+            let root = mounting::copy(File::open(VIEW)?, MountAttrFlags::empty())?;
+            mounting::attach(&root, File::open(VIEW)?)?;
+            Ok(Self {
+                host: File::open(HOST)?.into(),
+                own_devices: vec![fstat(&root)?.st_dev],
+                unsealed: vec![root.try_clone()?],
+                root,
+                stand_ins: HashMap::new(),
+                made: 0,
+                umask,
+            })
+        };
+        let view = create().step("create the view")?;
+        domain.allow(&view.root, Rights::List)?;
+        Ok(view)
+    }
+
+    /// Adds one entry of the plan.
+    pub(super) fn add(&mut self, mount: &Mount, domain: &mut Domain) -> Result<(), Error> {
+        let path = &mount.path;
+        match self.mount(path, &mount.kind).step_at("mount", path)? {
+            Some((tree, rights)) => domain.allow(tree, rights),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns what Landlock must allow for the entry to be usable.
+    fn mount(&mut self, path: &Path, kind: &MountKind) -> io::Result<Option<(OwnedFd, Rights)>> {
+        let (tree, rights) = match kind {
+            MountKind::Bind { source, writable: true } => {
+                (self.copy_of_host(source, INERT)?, Rights::Write)
+            }
+            MountKind::Bind { source, writable: false } => {
+                // The one device that a plan shows is the caller's terminal.
+                let flags = if path == Path::new("/dev/console") { NO_SETUID } else { INERT };
+                (self.copy_of_host(source, flags | READ_ONLY)?, Rights::Read)
+            }
+            MountKind::Scratch => {
+                let tree = mounting::create("tmpfs", &[("mode", "1777")], INERT)?;
+                self.own_devices.push(fstat(&tree)?.st_dev);
+                (tree, Rights::Write)
+            }
+            MountKind::Folder => (self.skeleton()?, Rights::List),
+            MountKind::File(content) => (self.stand_in(content)?, Rights::Read),
+            MountKind::Symlink(target) => {
+                let (parent, name) = self.own_parent(path)?;
+                symlinkat(target, parent, name)?;
+                return Ok(None);
+            }
+            MountKind::Protect | MountKind::Mask(_) | MountKind::Hide => {
+                if let Some(target) = mounting::open_if_there(&self.root, path)? {
+                    self.cover(&target, kind)?;
+                }
+                return Ok(None);
+            }
+        };
+        self.attach(&tree, path)?;
+        Ok(Some((tree, rights)))
+    }
+
+    /// Mounts a guard on `target`, whatever type the host has given that by now.
+    fn cover(&mut self, target: &OwnedFd, guard: &MountKind) -> io::Result<()> {
+        let tree = match guard {
+            MountKind::Protect => mounting::copy(target, READ_ONLY)?,
+            _ if mounting::is_folder(target)? => self.skeleton()?,
+            MountKind::Mask(content) => self.stand_in(content)?,
+            _ => self.stand_in(&Content::default())?,
+        };
+        mounting::attach(tree, target)
+    }
+
+    /// Mounts a guard again if it has fallen off, or in any case if `force`.
+    pub(super) fn restore(
+        &mut self,
+        path: &Path,
+        guard: &MountKind,
+        force: bool,
+    ) -> io::Result<()> {
+        if let Some(target) = mounting::open_if_there(&self.root, path)?
+            && (force || !mounting::is_mount_root(&target)?)
+        {
+            self.cover(&target, guard)?;
+            self.seal()?;
+        }
+        Ok(())
+    }
+
+    /// Makes `path` impossible to rename or remove.
+    ///
+    /// The kernel refuses both for a mount point anywhere in the namespace. The mount goes under
+    /// [`HOST`], since one in the view would make renames across it fail.
+    pub(super) fn pin(&self, path: &Path) -> io::Result<()> {
+        match mounting::open_if_there(&self.host, path)? {
+            Some(target) if !mounting::is_mount_root(&target)? => {
+                mounting::attach(mounting::copy(&target, MountAttrFlags::empty())?, &target)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the skeleton read-only. No mount point can be created afterwards.
+    pub(super) fn seal(&mut self) -> io::Result<()> {
+        rustix::process::umask(self.umask);
+        self.unsealed.drain(..).try_for_each(mounting::seal)
+    }
+
+    pub(super) fn copy_of_host(&self, path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
+        let source = mounting::open(&self.host, path)?;
+        if FileType::from_raw_mode(fstat(&source)?.st_mode).is_symlink() {
+            return Err(Errno::LOOP.into());
+        }
+        mounting::copy(source, flags)
+    }
+
+    /// Mounts the detached `tree` at `path`.
+    pub(super) fn attach(&self, tree: impl AsFd, path: &Path) -> io::Result<()> {
+        mounting::attach(&tree, self.mount_point(path, mounting::is_folder(&tree)?)?)
+    }
+
+    /// Opens `path`, first creating it if it belongs to the skeleton.
+    pub(super) fn mount_point(&self, path: &Path, folder: bool) -> io::Result<OwnedFd> {
+        match mounting::open(&self.root, path) {
+            Err(Errno::NOENT) => {}
+            result => return Ok(result?),
+        }
+        let (parent, name) = self.own_parent(path)?;
+        if folder {
+            mkdirat(parent, name, Mode::from(0o755))?;
+        } else {
+            mknodat(parent, name, FileType::RegularFile, Mode::from(0o444), 0)?;
+        }
+        Ok(mounting::open(&self.root, path)?)
+    }
+
+    /// The folder above `path` and the last name, unless creating that would litter the host.
+    fn own_parent<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a Path)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let parent = self.mount_point(parent, true)?;
+        if !self.own_devices.contains(&fstat(&parent)?.st_dev) {
+            return Err(Errno::NOENT.into());
+        }
+        Ok((parent, Path::new(name)))
+    }
+
+    /// A detached empty folder, which [`Self::seal`] makes read-only.
+    fn skeleton(&mut self) -> io::Result<OwnedFd> {
+        let folder = Path::new(MADE).join(self.fresh_name());
+        rustix::fs::mkdir(&folder, Mode::from(0o755))?;
+        let tree = mounting::copy(File::open(folder)?, MountAttrFlags::empty())?;
+        self.unsealed.push(tree.try_clone()?);
+        Ok(tree)
+    }
+
+    /// A detached read-only file.
+    pub(super) fn stand_in(&mut self, content: &Content) -> io::Result<OwnedFd> {
+        if !self.stand_ins.contains_key(content) {
+            let name = self.fresh_name();
+            let mut file = fs::File::create_new(Path::new(MADE).join(&name))?;
+            file.write_all(&content.bytes)?;
+            let mode = if content.executable { 0o755 } else { 0o644 };
+            file.set_permissions(Permissions::from_mode(mode))?;
+            self.stand_ins.insert(content.clone(), Path::new(SEALED).join(name));
+        }
+        mounting::copy(File::open(&self.stand_ins[content])?, MountAttrFlags::empty())
+    }
+
+    fn fresh_name(&mut self) -> String {
+        self.made += 1;
+        self.made.to_string()
+    }
+}

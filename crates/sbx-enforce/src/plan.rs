@@ -1,0 +1,177 @@
+//! What to enforce, as data.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The part of a policy that is known before the root is scanned.
+///
+/// The sandbox builds on it while the host scans, which hides most of the launch time.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Setup {
+    /// Which network the command sees.
+    pub network: Network,
+    /// Whom the command runs as, if not as the caller. Only root can name another user.
+    pub run_as: Option<Identity>,
+    /// Whether the command may trace its own processes.
+    pub ptrace: bool,
+}
+
+/// Which network a command sees.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Network {
+    /// Only a loopback interface of its own.
+    #[default]
+    Off,
+    /// The host's, unfiltered.
+    Host,
+}
+
+/// A user and a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The user id.
+    pub uid: u32,
+    /// The group id.
+    pub gid: u32,
+}
+
+/// One confined run.
+///
+/// Every path is absolute and free of symlinks. A symlink that appears in one before the plan is
+/// applied is never followed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// What to execute.
+    pub program: Program,
+    /// The command's view of the file system, in order: a folder comes before what is in it.
+    pub mounts: Vec<Mount>,
+    /// Folders and symlinks that cannot be renamed or removed, parents first.
+    #[serde(with = "os_path::list")]
+    pub pins: Vec<PathBuf>,
+    /// How the command relates to the caller's terminal.
+    pub terminal: Terminal,
+    /// When to stop the command.
+    pub timeout: Option<Duration>,
+}
+
+/// A program with its arguments, its whole environment and its working folder.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Program {
+    /// The program, which is looked up on the `PATH` of `env`, and its arguments.
+    pub argv: Vec<OsString>,
+    /// Every variable that the program gets.
+    pub env: Vec<(OsString, OsString)>,
+    /// Where it starts.
+    #[serde(with = "os_path")]
+    pub cwd: PathBuf,
+}
+
+/// How a command relates to the caller's controlling terminal.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Terminal {
+    /// It gets a session of its own, with no terminal.
+    #[default]
+    Detached,
+    /// It shares the terminal.
+    Shared {
+        /// The standard stream, 0 to 2, that is the terminal.
+        stream: usize,
+        /// Whether the command starts as the foreground job.
+        foreground: bool,
+    },
+}
+
+/// One entry of the command's view.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    /// Where it appears.
+    #[serde(with = "os_path")]
+    pub path: PathBuf,
+    /// What appears there.
+    pub kind: MountKind,
+}
+
+/// What appears at a path of the view.
+///
+/// The last three are guards: they cover something of the host's that an earlier entry shows,
+/// and they are put back if the host replaces it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MountKind {
+    /// A file or tree of the host.
+    Bind {
+        /// Where it is on the host.
+        #[serde(with = "os_path")]
+        source: PathBuf,
+        /// Whether it may change.
+        writable: bool,
+    },
+    /// An empty writable folder that ends with the run.
+    Scratch,
+    /// A read-only folder that holds only later entries.
+    Folder,
+    /// A symlink with this target.
+    Symlink(#[serde(with = "os_path")] PathBuf),
+    /// A read-only file that the host need not have.
+    File(Content),
+    /// The host's file or tree, read-only.
+    Protect,
+    /// Other content in place of the host's file.
+    Mask(Content),
+    /// An empty read-only folder in place of the host's.
+    Hide,
+}
+
+impl MountKind {
+    /// Whether this entry covers something of the host's.
+    pub fn is_guard(&self) -> bool {
+        matches!(self, Self::Protect | Self::Mask(_) | Self::Hide)
+    }
+}
+
+/// A file that sbx makes up.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Content {
+    /// What it reads as.
+    pub bytes: Vec<u8>,
+    /// Whether it has execute permission, which git tracks.
+    pub executable: bool,
+}
+
+impl<T: Into<Vec<u8>>> From<T> for Content {
+    fn from(bytes: T) -> Self {
+        Self { bytes: bytes.into(), executable: false }
+    }
+}
+
+/// Serialises paths as bytes, since serde's own form refuses those that are not UTF-8.
+pub(crate) mod os_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+
+    pub mod list {
+        use super::{Deserialize, Deserializer, OsString, PathBuf, Serializer};
+
+        pub fn serialize<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+            to.collect_seq(paths.iter().map(|path| path.as_os_str()))
+        }
+
+        pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+            Ok(Vec::<OsString>::deserialize(from)?.into_iter().map(PathBuf::from).collect())
+        }
+    }
+}

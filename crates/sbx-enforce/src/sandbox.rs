@@ -1,0 +1,109 @@
+//! The host's handle on a sandbox.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use crate::channel::Channel;
+use crate::{Enforced, Error, Event, Plan, Protection, Request, Setup, namespaces};
+
+/// How long a command has between the signal that asks it to stop and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(2);
+
+/// The descriptors that go with a [`Plan`].
+#[derive(Debug, Clone, Copy)]
+pub struct Handles<'a> {
+    /// The command's standard input, output and error.
+    pub stdio: [BorrowedFd<'a>; 3],
+    /// A file that init holds open, and so keeps locked, while any process of the run lives.
+    /// Its modification time is then set to when the last one died, even if the host is gone.
+    pub witness: BorrowedFd<'a>,
+}
+
+/// A sandbox for one command. Dropping it kills every process inside.
+///
+/// Its descriptor becomes readable when [`Sandbox::event`] would not block.
+#[derive(Debug)]
+pub struct Sandbox {
+    channel: Channel,
+    child: Pid,
+    enforced: Enforced,
+}
+
+impl Sandbox {
+    /// Starts building a sandbox in the background.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the host lacks a protection that is not `waived`.
+    pub fn prepare(setup: &Setup, waived: &[Protection]) -> Result<Self, Error> {
+        if sbx_sys::is_privileged_exec() {
+            return Err(Error::step("start", "sbx must not be setuid or hold file capabilities"));
+        }
+        let enforced = Enforced::negotiate(setup, waived)?;
+        let (channel, child) = namespaces::spawn_init()?;
+        let sandbox = Self { channel, child, enforced };
+        sandbox.send(&(setup, &sandbox.enforced), &[])?;
+        Ok(sandbox)
+    }
+
+    /// What holds for the command, if it starts at all.
+    pub fn enforced(&self) -> &Enforced {
+        &self.enforced
+    }
+
+    /// Applies `plan` and starts its program. Later failures arrive as [`Event::Finished`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the preparation did.
+    pub fn start(&self, plan: &Plan, handles: Handles<'_>) -> Result<(), Error> {
+        let [stdin, stdout, stderr] = handles.stdio;
+        self.send(plan, &[stdin, stdout, stderr, handles.witness])
+    }
+
+    /// Passes on a request. One that comes after the run has ended does nothing.
+    pub fn request(&self, request: &Request) {
+        let _ = self.channel.send(request, &[]);
+    }
+
+    /// Waits for the next event.
+    pub fn event(&self) -> Event {
+        self.channel.receive().map(|(event, _)| event).unwrap_or_else(|_| {
+            // The kernel kills a PID namespace with its init, and only then lets it be reaped.
+            self.channel.hang_up();
+            let _ = waitpid(self.child, None);
+            Event::Finished(Err(Error::step("keep the run alive", "its init process was killed")))
+        })
+    }
+
+    fn send(&self, message: &impl serde::Serialize, fds: &[BorrowedFd<'_>]) -> Result<(), Error> {
+        self.channel.send(message, fds).map_err(|cause| {
+            // If init has gone, it said why.
+            self.channel.hang_up();
+            match self.event() {
+                Event::Finished(Err(reason)) => reason,
+                _ => Error::step("reach the sandbox", cause),
+            }
+        })
+    }
+}
+
+impl AsFd for Sandbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.channel.hang_up();
+        // Closing an inotify descriptor takes init longer than a whole launch, so nobody waits.
+        let child = self.child;
+        if waitpid(child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive) {
+            let _ = std::thread::Builder::new().spawn(move || waitpid(child, None));
+        }
+    }
+}

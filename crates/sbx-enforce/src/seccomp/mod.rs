@@ -1,0 +1,118 @@
+//! The seccomp filter: a [`TABLE`] of refused calls with a reason each, and its compiler.
+//!
+//! Calls of a foreign architecture kill the process. Calls above [`LAST_KNOWN`], which includes
+//! all of x32, get ENOSYS, as they would on an older kernel.
+
+mod table;
+
+use std::collections::BTreeMap;
+
+use libc::{BPF_ABS, BPF_JA, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+use seccompiler::{BackendError, BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
+use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, sock_filter};
+
+pub use self::table::{LAST_KNOWN, TABLE};
+use crate::Error;
+
+/// One refusal.
+#[derive(Debug, Clone, Copy)]
+pub struct Rule {
+    /// The system call's name.
+    pub name: &'static str,
+    /// Its number on this architecture.
+    pub number: u32,
+    /// The call is refused if all of these hold, and always if there are none.
+    pub when: &'static [Condition],
+    /// The error that it returns.
+    pub errno: i32,
+    /// Whether the rule applies only when the policy forbids tracing.
+    pub tracing: bool,
+    /// Why.
+    pub reason: &'static str,
+}
+
+/// A test on the low 32 bits of the argument with the given index.
+///
+/// The kernel ignores the high bits of these arguments, so the filter must too.
+#[derive(Debug, Clone, Copy)]
+pub enum Condition {
+    /// The argument has this value.
+    Is(u8, u32),
+    /// The argument has any other value.
+    IsNot(u8, u32),
+    /// The argument has these bits set.
+    Has(u8, u32),
+}
+
+impl Condition {
+    fn compile(self) -> Result<SeccompCondition, BackendError> {
+        let (index, operator, value) = match self {
+            Self::Is(index, value) => (index, SeccompCmpOp::Eq, value),
+            Self::IsNot(index, value) => (index, SeccompCmpOp::Ne, value),
+            Self::Has(index, bits) => (index, SeccompCmpOp::MaskedEq(bits.into()), bits),
+        };
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value.into())
+    }
+}
+
+/// Compiles the table into one program.
+pub(crate) fn compile(ptrace: bool) -> Result<BpfProgram, Error> {
+    assemble(ptrace).map_err(|cause| Error::step("compile the seccomp filter", cause))
+}
+
+fn assemble(ptrace: bool) -> Result<BpfProgram, BackendError> {
+    let mut by_errno: BTreeMap<i32, BTreeMap<i64, Vec<SeccompRule>>> = BTreeMap::new();
+    for rule in TABLE.iter().filter(|rule| !(rule.tracing && ptrace)) {
+        let cases = by_errno.entry(rule.errno).or_default().entry(rule.number.into()).or_default();
+        if !rule.when.is_empty() {
+            let conditions = rule.when.iter().map(|condition| condition.compile());
+            cases.push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
+        }
+    }
+
+    // A seccompiler filter has one errno, and each installed filter costs launch time. So they
+    // are joined: where one would allow the call, it jumps to the next.
+    let allow = instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW);
+    let mut program = BpfProgram::new();
+    for (errno, calls) in by_errno {
+        let refuse = SeccompAction::Errno(errno.unsigned_abs());
+        let arch = std::env::consts::ARCH.try_into()?;
+        let part =
+            BpfProgram::try_from(SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch)?)?;
+        let length = part.len();
+        program.extend(part.into_iter().enumerate().map(|(at, step)| match step == allow {
+            true => instruction(BPF_JMP | BPF_JA, (length - at - 1) as u32),
+            false => step,
+        }));
+    }
+    program.extend([
+        instruction(BPF_LD | BPF_W | BPF_ABS, 0),
+        sock_filter { jf: 1, ..instruction(BPF_JMP | BPF_JGT | BPF_K, LAST_KNOWN) },
+        instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs()),
+        allow,
+    ]);
+    Ok(program)
+}
+
+fn instruction(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}
+
+impl Rule {
+    /// Arguments that this rule refuses. Those that it does not test are `filler`.
+    pub fn example(&self, filler: u64) -> [u64; 6] {
+        let mut arguments = [filler; 6];
+        for condition in self.when {
+            match *condition {
+                Condition::Is(index, value) | Condition::Has(index, value) => {
+                    arguments[usize::from(index)] = value.into();
+                }
+                Condition::IsNot(..) => {}
+            }
+        }
+        arguments
+    }
+}
+
+#[cfg(test)]
+mod tests;

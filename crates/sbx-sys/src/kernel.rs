@@ -1,0 +1,74 @@
+//! Single system calls with no safe wrapper elsewhere.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use crate::check;
+
+/// The Landlock ABI version of the running kernel, or 0 if Landlock is absent or disabled.
+pub fn landlock_abi() -> u32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the kernel reads no attributes and creates no descriptor.
+    let abi =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
+    u32::try_from(abi).unwrap_or(0)
+}
+
+/// Whether the kernel accepts seccomp filters.
+pub fn has_seccomp() -> bool {
+    // SAFETY: the kernel rejects the null filter with EFAULT before it changes anything.
+    let result =
+        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, 0_usize) };
+    check(result).is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
+}
+
+/// Adds `MOUNT_ATTR_*` flags to the mount at `mount`, and if `recursive` to all below it.
+///
+/// # Errors
+///
+/// Those of `mount_setattr(2)`.
+pub fn set_mount_attributes(mount: BorrowedFd<'_>, add: u64, recursive: bool) -> io::Result<()> {
+    let attributes = libc::mount_attr { attr_set: add, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    // SAFETY: the path is a C string, and the pointer and size describe `attributes`, which
+    // outlives the call. The kernel only reads both.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            &raw const attributes,
+            size_of_val(&attributes),
+        )
+    })?;
+    Ok(())
+}
+
+/// Marks every descriptor from `first` upwards as close-on-exec.
+///
+/// # Errors
+///
+/// Fails before Linux 5.11.
+pub fn close_on_exec_from(first: u32) -> io::Result<()> {
+    // SAFETY: this flag closes nothing now, so every owned descriptor stays valid.
+    check(unsafe {
+        libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    })?;
+    Ok(())
+}
+
+/// Brings up `lo` in the network namespace of `socket`.
+///
+/// # Errors
+///
+/// Fails without `CAP_NET_ADMIN` in that namespace.
+pub fn bring_loopback_up(socket: BorrowedFd<'_>) -> io::Result<()> {
+    // SAFETY: `ifreq` holds only integers and raw pointers, for which zero is valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK) as libc::c_short;
+    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, and `request` outlives the call.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })?;
+    Ok(())
+}

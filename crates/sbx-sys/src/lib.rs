@@ -1,0 +1,27 @@
+//! Safe wrappers for the system calls that `nix`, `rustix`, `landlock` and `seccompiler` lack.
+//!
+//! This is the only crate of sbx that contains `unsafe`. Each wrapper checks what its call needs
+//! at run time, so no caller has an invariant to keep.
+
+#![allow(unsafe_code)]
+
+mod early;
+mod fork;
+mod kernel;
+mod signal;
+
+pub use early::is_in_executable;
+pub use early::is_privileged_exec;
+pub use fork::{fork, fork_detached, is_single_threaded};
+pub use kernel::{
+    bring_loopback_up, close_on_exec_from, has_seccomp, landlock_abi, set_mount_attributes,
+};
+pub use signal::{is_ignored, restore_default};
+
+/// Turns the C convention of -1 and `errno` into a `Result`.
+fn check(result: impl Into<i64>) -> std::io::Result<i64> {
+    match result.into() {
+        -1 => Err(std::io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}
