@@ -1,1 +1,40 @@
+//! Run untrusted commands inside a Linux kernel sandbox.
+//!
+//! [`Command`] is shaped like [`std::process::Command`]. Under the default profile the command
+//! can change only its root, cannot read secrets or reach the network, and leaves no process
+//! behind.
+//!
+//! ```no_run
+//! let report = sbx::Command::new("cargo")
+//!     .args(["test", "--offline"])
+//!     .root("/src/project")
+//!     .timeout(std::time::Duration::from_secs(600))
+//!     .output()?;
+//! println!("{:?}: {}", report.status, report.stdout.text);
+//! # Ok::<(), sbx::Error>(())
+//! ```
+//!
+//! The `tokio` feature adds `status_async` and `output_async`.
+//!
+//! # Threads
+//!
+//! A program with several threads is never forked. It executes itself again, and that copy is
+//! diverted before `main` to start the sandbox. So this crate must be linked into the executable,
+//! not into a shared library.
 
+mod child;
+mod command;
+mod error;
+#[cfg(feature = "tokio")]
+mod future;
+mod report;
+mod run;
+mod stdio;
+
+pub use child::Child;
+pub use command::Command;
+pub use error::Error;
+pub use report::{Decision, Denial, Report, SandboxReport, Status, Stream, Usage, Verdict};
+pub use sbx_enforce::{Backend, Network, Protection};
+pub use sbx_policy as policy;
+pub use stdio::Stdio;

@@ -1,1 +1,47 @@
+//! Turns profiles, flags and a scan of the root into a plan for `sbx-enforce`.
+//!
+//! ```text
+//! Options -> Policy::load -> Policy::scope -> Scope::plan -> (the run) -> Record::sweep
+//!            profiles, trust  grants, masks    mounts, pins               quarantine
+//! ```
+//!
+//! Everything in the root is untrusted input, since an earlier run may have written it. It is
+//! read by descriptor, without following symlinks, and never executed.
 
+mod caches;
+mod config;
+mod environment;
+mod error;
+mod explain;
+mod folder;
+mod git;
+mod grants;
+mod host;
+mod pattern;
+mod policy;
+mod redact;
+mod resolve;
+mod root;
+mod scope;
+mod secrets;
+mod state;
+mod stored;
+mod survey;
+mod sweep;
+mod toolchains;
+mod view;
+
+pub use config::setting::{Origin, Setting};
+pub use config::trust::{Trusted, trust};
+pub use config::units::{parse_size, parse_timeout};
+pub use error::Error;
+pub use explain::Explanation;
+pub use grants::{Access, Grant};
+pub use host::Host;
+pub use policy::{Options, Policy};
+pub use resolve::{Resolved, open_in_root, resolve, resolve_in_root};
+pub use root::resolve_output;
+pub use scope::Scope;
+pub use state::State;
+pub use survey::{Guard, GuardKind};
+pub use sweep::{Quarantined, Record, Swept, sweep_abandoned};

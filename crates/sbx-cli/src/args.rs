@@ -1,0 +1,158 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use sbx::policy::{Options, Setting, parse_timeout};
+use sbx::{Network, Protection};
+
+/// Run untrusted commands inside a kernel sandbox.
+#[derive(Parser)]
+#[command(name = "sbx", version, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Run a program or a script in the sandbox
+    #[command(
+        override_usage = "sbx run [OPTIONS] -- PROGRAM [ARG]...\n       sbx run [OPTIONS] -c SCRIPT"
+    )]
+    Run(RunArgs),
+    /// Show the resolved policy: grants, masks, protected files, dropped variables
+    Policy(ShowArgs),
+    /// Say what a run may do with a path, why, and which flag changes that
+    Why(WhyArgs),
+    /// Let the root's .sbx.toml, as it stands, widen the policy
+    Trust(TrustArgs),
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Run SCRIPT with bash (sh where there is none)
+    #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true, conflicts_with = "argv")]
+    pub script: Option<OsString>,
+    /// The program and its arguments, run with no shell
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
+    pub argv: Vec<OsString>,
+    /// Capture the output and print one JSON report
+    #[arg(long)]
+    pub json: bool,
+    /// Write the JSON report to FILE
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Do not judge the command's text first; the sandbox holds either way
+    #[arg(long)]
+    pub no_gate: bool,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+}
+
+#[derive(Args)]
+pub struct ShowArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+}
+
+#[derive(Args)]
+pub struct WhyArgs {
+    /// The path, which need not exist
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub show: ShowArgs,
+}
+
+#[derive(Args)]
+pub struct TrustArgs {
+    /// The root whose file to trust [default: as for `run`]
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Policy")]
+pub struct PolicyArgs {
+    /// The writable tree [default: the nearest folder above that holds .git, else this one]
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Where the command starts, inside the root
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// workspace, read-only, ci, strict, or a TOML file [default: workspace]
+    #[arg(short, long, value_name = "NAME|FILE")]
+    profile: Option<OsString>,
+    /// Let the command read PATH
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Let the command change PATH
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Hide the content of matching files (gitignore syntax)
+    #[arg(long, value_name = "GLOB")]
+    mask: Vec<OsString>,
+    /// Show matching files as they are
+    #[arg(long, value_name = "GLOB")]
+    unmask: Vec<OsString>,
+    /// Make matching files read-only
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<OsString>,
+    /// Let matching protected files change
+    #[arg(long, value_name = "GLOB")]
+    unprotect: Vec<OsString>,
+    /// Pass or set a variable, even a secret one
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// The network [default: off]
+    #[arg(long)]
+    net: Option<Net>,
+    /// The time limit: 90, 90s, 5m or none [default: the profile's]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = |text: &str| parse_timeout(text).map(Limit))]
+    timeout: Option<Limit>,
+    /// Behave as if there were no terminal: never prompt, keep the timeout
+    #[arg(long)]
+    non_interactive: bool,
+    /// Run even if this host lacks the named protection
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow_missing: Vec<Protection>,
+}
+
+#[derive(Clone, Copy)]
+struct Limit(Option<Duration>);
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Net {
+    /// Only the run's own loopback
+    Off,
+    /// The host's network, unfiltered
+    Host,
+}
+
+impl From<PolicyArgs> for Options {
+    fn from(args: PolicyArgs) -> Self {
+        let mut options = Self::default();
+        (options.root, options.cwd, options.profile) = (args.root, args.cwd, args.profile);
+        let settings = &mut options.settings;
+        settings.extend(args.read.into_iter().map(Setting::Read));
+        settings.extend(args.write.into_iter().map(Setting::Write));
+        settings.extend(args.mask.into_iter().map(Setting::Mask));
+        settings.extend(args.unmask.into_iter().map(Setting::Unmask));
+        settings.extend(args.protect.into_iter().map(Setting::Protect));
+        settings.extend(args.unprotect.into_iter().map(Setting::Unprotect));
+        settings.extend(args.env.iter().map(|text| Setting::env(text)));
+        settings.extend(args.net.map(|net| match net {
+            Net::Off => Setting::Net(Network::Off),
+            Net::Host => Setting::Net(Network::Host),
+        }));
+        settings.extend(args.timeout.map(|Limit(limit)| Setting::Timeout(limit)));
+        settings.extend(args.non_interactive.then_some(Setting::Interactive(false)));
+        settings.extend(args.allow_missing.into_iter().map(Setting::AllowMissing));
+        options
+    }
+}

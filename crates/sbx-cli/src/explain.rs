@@ -1,0 +1,124 @@
+//! `sbx policy`, `sbx why` and `sbx trust`.
+
+use std::fmt::Write;
+use std::io::IsTerminal;
+use std::path::Path;
+
+use sbx::Network;
+use sbx::policy::{self, Access, GuardKind, Host, Policy, Scope};
+use serde_json::{Value, json};
+
+use crate::Failure;
+use crate::args::{PolicyArgs, ShowArgs, TrustArgs, WhyArgs};
+use crate::say::{self, printable, quoted};
+
+/// The host, once any run that was killed has been swept up after.
+fn swept_host() -> Host {
+    let host = Host::current();
+    let swept = policy::sweep_abandoned(host.state());
+    swept.notices.iter().chain(&swept.failures).for_each(|line| say::line(line));
+    host
+}
+
+fn scope(args: PolicyArgs) -> Result<Scope, Failure> {
+    let scope = Scope::new(Policy::load(swept_host(), &args.into())?, Vec::new())?;
+    scope.notices().iter().for_each(|line| say::line(line));
+    Ok(scope)
+}
+
+pub fn policy(args: ShowArgs) -> Result<u8, Failure> {
+    let scope = scope(args.policy)?;
+    let policy = scope.policy();
+    let timeout = policy.timeout(std::io::stdin().is_terminal()).map(|time| time.as_secs_f64());
+    let grants = |access| {
+        let matching = scope.grants().filter(move |(_, grant)| grant.access == access);
+        matching.map(|(path, grant)| (path, grant.rule.clone())).collect::<Vec<_>>()
+    };
+    let guards = |is_mask: bool| {
+        let matching =
+            scope.guards().filter(|(_, guard)| (guard.kind != GuardKind::Protected) == is_mask);
+        matching.map(|(path, guard)| (scope.relative(path), guard.rule.clone())).collect::<Vec<_>>()
+    };
+    let sections = [
+        ("write", grants(Access::Write)),
+        ("read", grants(Access::Read)),
+        ("scratch", grants(Access::Scratch)),
+        ("hidden", grants(Access::None)),
+        ("masked", guards(true)),
+        ("protected", guards(false)),
+    ];
+    let dropped: Vec<_> = scope.dropped_env().map(|name| name.to_string_lossy()).collect();
+    let network = policy.setup().network;
+
+    if args.json {
+        let text = |path: &Path| Value::from(path.to_string_lossy());
+        let mut all = json!({
+            "version": 1, "root": text(policy.root()), "cwd": text(policy.cwd()), "net": network,
+            "timeout_seconds": timeout, "dropped_env": dropped, "rules": {},
+        });
+        for (name, entries) in sections {
+            all[name] = entries.iter().map(|(path, _)| text(path)).collect();
+            all["rules"][name] =
+                entries.into_iter().map(|(path, rule)| (path.to_string_lossy(), rule)).collect();
+        }
+        say::json(&all)?;
+        return Ok(0);
+    }
+    let mut text =
+        format!("root     {}\ncwd      {}\n", quoted(policy.root()), quoted(policy.cwd()));
+    writeln!(text, "net      {}", if network == Network::Off { "off" } else { "host" })?;
+    writeln!(text, "timeout  {}", timeout.map_or("none".into(), |seconds| format!("{seconds} s")))?;
+    for (name, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
+        writeln!(text, "\n{name}")?;
+        for (path, rule) in entries {
+            writeln!(text, "  {:<40}  {}", quoted(path), printable(rule))?;
+        }
+    }
+    if !dropped.is_empty() {
+        writeln!(text, "\ndropped variables\n  {}", printable(&dropped.join(" ")))?;
+    }
+    say::out(&text)?;
+    Ok(0)
+}
+
+pub fn why(args: WhyArgs) -> Result<u8, Failure> {
+    let answer = scope(args.show.policy)?.explain(&args.path)?;
+    let fix = answer.fix.as_ref().map(|(flag, value)| format!("{flag} {}", quoted(value)));
+    if args.show.json {
+        say::json(&json!({
+            "version": 1, "path": answer.path.to_string_lossy(), "read": answer.read,
+            "write": answer.write, "guard": answer.guard, "rule": answer.rule, "fix": fix,
+        }))?;
+        return Ok(0);
+    }
+    let access = match (answer.guard, answer.read, answer.write) {
+        (Some(GuardKind::Protected), ..) => "protected: it can be read, and not changed",
+        (Some(GuardKind::Redacted), ..) => {
+            "masked: it reads without its credentials, and cannot be changed"
+        }
+        (Some(GuardKind::IndexVersion), ..) => {
+            "masked: it reads as in git's index, and cannot be changed"
+        }
+        (Some(_), ..) => "masked: it cannot be read or changed",
+        (None, _, true) => "it can be read and written",
+        (None, true, _) => "read-only",
+        (None, false, _) => "hidden: it cannot be read or changed",
+    };
+    let mut text =
+        format!("{}: {access}\n  rule: {}\n", quoted(&answer.path), printable(&answer.rule));
+    if let Some(fix) = fix {
+        writeln!(text, "  to allow more: {fix}")?;
+    }
+    say::out(&text)?;
+    Ok(0)
+}
+
+pub fn trust(args: &TrustArgs) -> Result<u8, Failure> {
+    let trusted = policy::trust(&swept_host(), args.root.as_deref())?;
+    say::out(&format!(
+        "trusted {} until it changes (sha256 {})\n",
+        quoted(&trusted.file),
+        trusted.sha256
+    ))?;
+    Ok(0)
+}

@@ -1,0 +1,74 @@
+//! The `sbx` command: arguments in, text out. The work is the library's.
+
+mod args;
+mod explain;
+mod report_file;
+mod run;
+mod say;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+use sbx::Report;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::args::{Action, Cli};
+
+/// The exit status when sbx could not do its job.
+const FAILED: u8 = 125;
+
+type Failure = Box<dyn std::error::Error>;
+
+fn main() -> ExitCode {
+    let outcome = Cli::try_parse().map_or_else(usage, |cli| {
+        start_logging()?;
+        match cli.action {
+            Action::Run(args) => Ok(run::run(args)),
+            Action::Policy(args) => explain::policy(args),
+            Action::Why(args) => explain::why(args),
+            Action::Trust(args) => explain::trust(&args),
+        }
+    });
+    ExitCode::from(outcome.unwrap_or_else(|failure| {
+        say::line(&failure.to_string());
+        FAILED
+    }))
+}
+
+/// Prints help, or turns a mistake in the arguments into one line.
+fn usage(error: clap::Error) -> Result<u8, Failure> {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let _ = error.print();
+        return Ok(if error.use_stderr() { FAILED } else { 0 });
+    }
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let useful = paragraphs.filter(|it| !it.starts_with("Usage:") && !it.starts_with("For more"));
+    let parts: Vec<_> =
+        useful.map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let message = format!("{} (see --help)", parts.join("; "));
+
+    // A caller that asked for a report expects one for every ending.
+    let options: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
+    if options.first().is_some_and(|word| word == "run")
+        && options.iter().any(|word| word == "--json")
+    {
+        say::json(&Report::failed(&message))?;
+    }
+    Err(message.into())
+}
+
+/// `SBX_LOG=debug` traces everything, and `SBX_LOG=sbx_policy=debug` one crate.
+fn start_logging() -> Result<(), Failure> {
+    let Some(filter) = std::env::var_os("SBX_LOG").filter(|filter| !filter.is_empty()) else {
+        return Ok(());
+    };
+    let filter: Targets =
+        filter.to_string_lossy().parse().map_err(|cause| format!("SBX_LOG: {cause}"))?;
+    let format =
+        tracing_subscriber::fmt::layer().with_timer(tracing_subscriber::fmt::time::uptime());
+    tracing_subscriber::registry().with(format.with_writer(|| say::Log)).with(filter).init();
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The file of `--report`, which may lie where the command can write.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, openat, openat2, renameat, unlinkat};
+use sbx::Report;
+use sbx::policy::{Host, Options, resolve_output};
+
+/// Where the report goes. It is opened before the run, which then cannot redirect it.
+pub enum ReportFile {
+    /// A regular file. It is replaced afterwards, in case the command has forged one.
+    Named { folder: OwnedFd, name: OsString },
+    /// A pipe or a device.
+    Stream(File),
+}
+
+impl ReportFile {
+    pub fn open(path: &Path, options: &Options) -> Result<Self, String> {
+        let refuse = |cause: io::Error| format!("--report {}: {cause}", path.display());
+        let open_stream =
+            || File::options().append(true).open(path).map(Self::Stream).map_err(refuse);
+        if path.starts_with("/dev/fd")
+            || path.starts_with("/proc/self/fd")
+            || path.parent() == Some(Path::new("/dev"))
+        {
+            return open_stream();
+        }
+        let real = resolve_output(&Host::current(), options, path)
+            .map_err(|error| format!("--report: {error}"))?;
+        let (parent, name) = real
+            .path
+            .parent()
+            .zip(real.path.file_name())
+            .filter(|_| !real.is_folder())
+            .ok_or_else(|| refuse(io::Error::other("it is a folder; name a file")))?;
+        if real.kind.is_some_and(|kind| !kind.is_file()) {
+            return open_stream();
+        }
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+            .and_then(|folder| {
+                rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).map(|()| folder)
+            })
+            .map_err(|cause| {
+                refuse(io::Error::other(format!("cannot write in its folder: {cause}")))
+            })?;
+        Ok(Self::Named { folder, name: name.into() })
+    }
+
+    pub fn write(self, report: &Report) -> io::Result<()> {
+        let text = serde_json::to_string(report)? + "\n";
+        match self {
+            Self::Stream(mut stream) => stream.write_all(text.as_bytes()),
+            Self::Named { folder, name } => {
+                let draft = format!(".sbx-report-{}", report.id);
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let mut file = File::from(openat(&folder, &draft, flags, Mode::from(0o666))?);
+                let written = file
+                    .write_all(text.as_bytes())
+                    .and_then(|()| Ok(renameat(&folder, &draft, &folder, name)?));
+                written.inspect_err(|_| {
+                    let _ = unlinkat(&folder, &draft, AtFlags::empty());
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Output. Names from the root are untrusted, and must not drive the user's terminal.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Prints one of sbx's own lines.
+pub fn line(text: &str) {
+    let _ = io::stderr().write_all(format!("sbx: {}\n", printable(text)).as_bytes());
+}
+
+/// Prints the result of a command. A reader that has left is no failure.
+pub fn out(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Prints `value` as one line of JSON.
+pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
+    out(&(serde_json::to_string(value)? + "\n"))
+}
+
+/// `text` with control characters, and those that reorder a line, as escapes.
+pub fn printable(text: &str) -> String {
+    let is_active = |it: char| {
+        it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_active(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// `path` as one word of a shell command.
+pub fn quoted(path: &Path) -> String {
+    let is_plain = |it: char| it.is_alphanumeric() || "/._-+,:@%=".contains(it);
+    match path.to_str() {
+        Some(text) if text.chars().all(is_plain) => text.into(),
+        Some(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => format!("$'{}'", path.as_os_str().as_encoded_bytes().escape_ascii()),
+    }
+}
+
+/// Sends each trace event through [`line`].
+pub struct Log;
+
+impl Write for Log {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        line(String::from_utf8_lossy(event).trim());
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! The builder for a confined command.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sbx_policy::{Host, Options, Policy, Scope, Setting};
+
+use crate::run::Run;
+use crate::{Child, Error, Network, Protection, Report, Stdio};
+
+/// A command to run in a sandbox, and the policy to run it under.
+///
+/// Each policy method is the flag of `sbx run` with the same name.
+#[derive(Debug, Clone)]
+pub struct Command {
+    pub(crate) argv: Vec<OsString>,
+    pub(crate) options: Options,
+    pub(crate) stdio: [Option<Stdio>; 3],
+    pub(crate) attached: bool,
+    pub(crate) listener: Option<Listener>,
+}
+
+/// Hears notices as they arise.
+#[derive(Clone)]
+pub(crate) struct Listener(pub Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Listener")
+    }
+}
+
+impl Command {
+    /// Runs `program`, with no shell. A bare name is looked up on `PATH` inside the sandbox.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self {
+            argv: vec![program.as_ref().into()],
+            options: Options::default(),
+            stdio: [None, None, None],
+            attached: false,
+            listener: None,
+        }
+    }
+
+    /// Runs `script` with the system's bash, or with `sh` where there is none.
+    pub fn shell(script: impl AsRef<OsStr>) -> Self {
+        let places = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"];
+        let mut command =
+            Self::new(places.into_iter().find(|it| Path::new(it).exists()).unwrap_or("/bin/sh"));
+        command.args(["-c", "--"]).arg(script);
+        command
+    }
+
+    /// Adds an argument.
+    pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
+        self.args([argument])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.argv.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    /// Sets a variable, even one that looks secret.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.setting(Setting::Env(name.as_ref().into(), Some(value.as_ref().into())))
+    }
+
+    /// Passes on one of the caller's variables, even one that looks secret.
+    pub fn env_pass(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.setting(Setting::Env(name.as_ref().into(), None))
+    }
+
+    /// Drops the caller's variables whose names match `pattern`.
+    pub fn env_remove(&mut self, pattern: impl Into<String>) -> &mut Self {
+        self.setting(Setting::DropEnv(pattern.into()))
+    }
+
+    /// Passes on none of the caller's variables.
+    pub fn env_clear(&mut self) -> &mut Self {
+        self.setting(Setting::OnlyEnv(Vec::new()))
+    }
+
+    /// Sets where the command starts, which must be inside the root.
+    pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.options.cwd = Some(folder.as_ref().into());
+        self
+    }
+
+    /// Sets the writable tree. By default it is the checkout around the current folder.
+    pub fn root(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.options.root = Some(folder.as_ref().into());
+        self
+    }
+
+    /// Selects a built-in profile or a TOML file.
+    pub fn profile(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.options.profile = Some(name.as_ref().into());
+        self
+    }
+
+    /// Makes `path` readable.
+    pub fn read(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.setting(Setting::Read(path.as_ref().into()))
+    }
+
+    /// Makes `path` writable.
+    pub fn write(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.setting(Setting::Write(path.as_ref().into()))
+    }
+
+    /// Masks what the gitignore-style `pattern` matches.
+    pub fn mask(&mut self, pattern: impl AsRef<OsStr>) -> &mut Self {
+        self.setting(Setting::Mask(pattern.as_ref().into()))
+    }
+
+    /// Lifts the masks from what `pattern` matches.
+    pub fn unmask(&mut self, pattern: impl AsRef<OsStr>) -> &mut Self {
+        self.setting(Setting::Unmask(pattern.as_ref().into()))
+    }
+
+    /// Makes what `pattern` matches read-only.
+    pub fn protect(&mut self, pattern: impl AsRef<OsStr>) -> &mut Self {
+        self.setting(Setting::Protect(pattern.as_ref().into()))
+    }
+
+    /// Lifts the protection from what `pattern` matches.
+    pub fn unprotect(&mut self, pattern: impl AsRef<OsStr>) -> &mut Self {
+        self.setting(Setting::Unprotect(pattern.as_ref().into()))
+    }
+
+    /// Selects the network.
+    pub fn net(&mut self, network: Network) -> &mut Self {
+        self.setting(Setting::Net(network))
+    }
+
+    /// Sets the time limit, or with `None` removes it.
+    pub fn timeout(&mut self, limit: impl Into<Option<Duration>>) -> &mut Self {
+        self.setting(Setting::Timeout(limit.into()))
+    }
+
+    /// Runs even if the host lacks `protection`. A host that has it still enforces it.
+    pub fn allow_missing(&mut self, protection: Protection) -> &mut Self {
+        self.setting(Setting::AllowMissing(protection))
+    }
+
+    /// Applies any setting that a profile can hold.
+    pub fn setting(&mut self, setting: Setting) -> &mut Self {
+        self.options.settings.push(setting);
+        self
+    }
+
+    /// Replaces the root, the starting folder, the profile and all settings at once.
+    pub fn options(&mut self, options: Options) -> &mut Self {
+        self.options = options;
+        self
+    }
+
+    /// Sets the standard input.
+    pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.stdio[0] = Some(stream.into());
+        self
+    }
+
+    /// Sets the standard output.
+    pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.stdio[1] = Some(stream.into());
+        self
+    }
+
+    /// Sets the standard error.
+    pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.stdio[2] = Some(stream.into());
+        self
+    }
+
+    /// Makes the command stand in for this process, as under `sbx run`: it shares the terminal,
+    /// its stops are mirrored, and SIGINT, SIGTERM and SIGHUP cancel it.
+    ///
+    /// This is for [`Self::status`] and [`Self::output`] in a program with one thread.
+    pub fn attach(&mut self) -> &mut Self {
+        self.attached = true;
+        self
+    }
+
+    /// Calls `listener` with each of the report's notices as it arises, also if the run then fails.
+    pub fn on_notice(&mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> &mut Self {
+        self.listener = Some(Listener(Arc::new(listener)));
+        self
+    }
+
+    /// Works out what the command could see and change, without running it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the options, a policy file or the root is unusable.
+    pub fn scope(&self) -> Result<Scope, Error> {
+        Ok(Scope::new(Policy::load(Host::current(), &self.options)?, self.argv.clone())?)
+    }
+
+    /// Runs the command to its end. By default it inherits the standard streams.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the command cannot be started as confined as was asked.
+    pub fn status(&self) -> Result<Report, Error> {
+        Run::start(self)?.finish(None)
+    }
+
+    /// Runs the command to its end. By default its input is empty and its output is captured.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::status`].
+    pub fn output(&self) -> Result<Report, Error> {
+        self.capturing().status()
+    }
+
+    /// Starts the command. By default it inherits the standard streams.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::status`], except that a failure inside the sandbox, such as a missing
+    /// program, is returned by [`Child::wait`].
+    pub fn spawn(&self) -> Result<Child, Error> {
+        Child::new(Run::start(&Self { attached: false, ..self.clone() })?)
+    }
+
+    pub(crate) fn capturing(&self) -> Self {
+        let mut command = self.clone();
+        for (stream, default) in
+            command.stdio.iter_mut().zip([Stdio::null, Stdio::piped, Stdio::piped])
+        {
+            stream.get_or_insert_with(default);
+        }
+        command
+    }
+}

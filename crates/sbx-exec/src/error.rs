@@ -1,0 +1,49 @@
+//! Why a command did not run.
+
+use std::io;
+
+/// Why a command did not run, or was not seen to its end.
+///
+/// A command that fails, is killed or times out is no error: its [`Report`](crate::Report) says so.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The options, a policy file, the root or the state folder is unusable.
+    #[error(transparent)]
+    Policy(#[from] sbx_policy::Error),
+    /// The sandbox could not be built, or the program not executed in it.
+    #[error(transparent)]
+    Sandbox(#[from] sbx_enforce::Error),
+    /// A standard stream cannot be handed to the command.
+    #[error("cannot use {name}: {problem}")]
+    Stream {
+        /// `stdin`, `stdout` or `stderr`.
+        name: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A call on the host's side failed.
+    #[error("cannot {action}: {cause}")]
+    System {
+        /// What was being done.
+        action: &'static str,
+        /// What went wrong.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    /// The status that `sbx run` exits with: 127 if the program was not found, 126 if it is not
+    /// executable, and otherwise 125.
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::Sandbox(sbx_enforce::Error::NotFound(_)) => 127,
+            Self::Sandbox(sbx_enforce::Error::NotExecutable { .. }) => 126,
+            _ => 125,
+        }
+    }
+
+    pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::System { action, cause: cause.into() }
+    }
+}

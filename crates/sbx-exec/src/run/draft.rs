@@ -1,0 +1,103 @@
+//! Putting what happened into a report.
+
+use std::time::Duration;
+
+use sbx_enforce::{Ending, Outcome, Sandbox};
+use sbx_policy::{Scope, Swept};
+
+use super::capture::Capture;
+use super::supervise::Interruption;
+use crate::command::Listener;
+use crate::{Denial, Report, Status, Usage};
+
+/// A report that is being filled in.
+pub(super) struct Draft {
+    pub report: Report,
+    pub listener: Option<Listener>,
+}
+
+impl Draft {
+    pub fn notice(&mut self, line: &str) {
+        if let Some(Listener(listener)) = &self.listener {
+            listener(line);
+        }
+        self.report.notices.push(line.into());
+    }
+
+    pub fn describe_sandbox(&mut self, scope: &Scope, sandbox: &Sandbox) {
+        let (enforced, described) = (sandbox.enforced().clone(), &mut self.report.sandbox);
+        described.backend = Some(enforced.backend);
+        described.landlock_abi = enforced.landlock_abi;
+        (described.enforced, described.missing) = (enforced.enforced, enforced.missing);
+        described.masked = scope.masked().map(|path| path.to_string_lossy().into()).collect();
+        described.dropped_env =
+            scope.dropped_env().map(|name| name.to_string_lossy().into()).collect();
+    }
+
+    pub fn list_quarantined(&mut self, scope: &Scope, swept: &Swept) {
+        let paths = swept.quarantined.iter().map(|moved| scope.relative(&moved.from));
+        self.report.sandbox.quarantined.extend(paths.map(|path| path.to_string_lossy().into()));
+    }
+
+    pub fn add_stream(&mut self, capture: Option<Capture>, name: &str) {
+        let Some((stream, failure)) = capture.map(Capture::finish) else { return };
+        if let Some(cause) = failure {
+            self.notice(&format!("cannot keep all of {name}: {cause}"));
+        }
+        *if name == "stdout" { &mut self.report.stdout } else { &mut self.report.stderr } = stream;
+    }
+
+    pub fn conclude(
+        &mut self,
+        scope: &Scope,
+        outcome: Outcome,
+        interruption: Option<Interruption>,
+        timeout: Option<Duration>,
+    ) {
+        for path in &outcome.failed_writes {
+            let (target, fix) = (scope.relative(path).display(), scope.pattern_for(path));
+            let fix = format!("--unprotect {}", fix.display());
+            self.notice(&format!(
+                "{target} is protected, so a change to it was not saved (allow it with {fix})"
+            ));
+            self.report.denials.push(Denial {
+                kind: "write".into(),
+                target: target.to_string(),
+                fix,
+            });
+        }
+        if outcome.polled {
+            self.notice("inotify was not available, so masks were checked every 50 ms (raise fs.inotify.max_user_instances)");
+        }
+        let report = &mut self.report;
+        report.usage = Usage {
+            cpu_ms: outcome.usage.cpu.as_millis() as u64,
+            max_rss_kb: outcome.usage.max_rss_kb,
+        };
+        match outcome.ending {
+            Ending::Exited(code) => {
+                (report.status, report.exit_code) = (Status::Exited, Some(code))
+            }
+            Ending::Signaled(signal) => {
+                (report.status, report.signal) = (Status::Signaled, Some(signal))
+            }
+        }
+        let (status, message) = match (outcome.timed_out, interruption) {
+            (Some(count), _) => {
+                let seconds = timeout.unwrap_or_default().as_secs_f64();
+                let processes = if count == 1 { "process" } else { "processes" };
+                (Status::TimedOut, format!("timed out after {seconds} s; killed {count} {processes} (raise it with --timeout)"))
+            }
+            (None, Some(Interruption::Cancelled(signal))) => {
+                report.cancelled_by = Some(signal as i32);
+                (Status::Cancelled, format!("cancelled by {signal}"))
+            }
+            (None, Some(Interruption::OutputLimit)) => (
+                Status::OutputLimit,
+                "stopped after 64 MiB of output (send it to a file, or use --report, which streams it)".into(),
+            ),
+            (None, None) => return,
+        };
+        (report.status, report.error) = (status, Some(message));
+    }
+}

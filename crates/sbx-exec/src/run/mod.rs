@@ -1,0 +1,171 @@
+//! One run, from the options to the report.
+
+mod capture;
+mod draft;
+mod signals;
+mod supervise;
+mod terminal;
+
+use std::io::{IsTerminal, PipeReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Gid, Uid, fchown, fstatfs};
+use sbx_enforce::{Ending, Handles, Identity, Sandbox};
+use sbx_policy::{Host, Policy, Record, Scope};
+use tracing::debug;
+
+use self::capture::Capture;
+use self::draft::Draft;
+use self::signals::Signals;
+use self::supervise::Supervisor;
+use self::terminal::Terminal;
+use crate::{Command, Error, Report, Status, Stdio};
+
+const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// A command that has been started.
+pub(crate) struct Run {
+    scope: Scope,
+    sandbox: Sandbox,
+    record: Record,
+    /// The host's ends of piped streams.
+    pipes: [Option<OwnedFd>; 3],
+    signals: Option<Signals>,
+    terminal: Option<Terminal>,
+    timeout: Option<Duration>,
+    started: Instant,
+    draft: Draft,
+}
+
+impl Run {
+    pub fn start(command: &Command) -> Result<Self, Error> {
+        let mut draft = Draft { report: Report::new(), listener: command.listener.clone() };
+        let signals = command.attached.then(Signals::divert).transpose();
+        let signals = signals.map_err(Error::system("watch for signals"))?;
+
+        let host = Host::current();
+        // What a killed run left behind may be a policy file.
+        let abandoned = sbx_policy::sweep_abandoned(host.state());
+        abandoned.notices.iter().chain(&abandoned.failures).for_each(|line| draft.notice(line));
+        let policy = Policy::load(host, &command.options)?;
+        debug!(root = ?policy.root(), "loaded the policy");
+
+        // The sandbox builds its namespaces while the root is being scanned.
+        let sandbox = Sandbox::prepare(&policy.setup(), policy.waived())?;
+        let scope = Scope::new(policy, command.argv.clone())?;
+        debug!(guards = scope.guards().count(), "scanned the root");
+        scope.notices().iter().for_each(|line| draft.notice(line));
+        draft.list_quarantined(&scope, &abandoned);
+
+        let (streams, pipes) = open_streams(command, &scope)?;
+        let policy = scope.policy();
+        let terminal = (command.attached && policy.is_interactive())
+            .then(|| Terminal::find(&streams))
+            .flatten();
+        let mut plan = scope.plan(terminal.as_ref().and_then(Terminal::device).as_deref());
+        plan.terminal = terminal.as_ref().map(Terminal::mode).unwrap_or_default();
+        plan.timeout = policy.timeout(terminal.is_some() && streams[0].is_terminal());
+
+        let record = Record::begin(&scope, &draft.report.id)?;
+        let started = Instant::now();
+        sandbox.start(
+            &plan,
+            Handles { stdio: streams.each_ref().map(AsFd::as_fd), witness: record.as_fd() },
+        )?;
+        debug!(mounts = plan.mounts.len(), pins = plan.pins.len(), "sent the plan");
+        Ok(Self {
+            scope,
+            sandbox,
+            record,
+            pipes,
+            signals,
+            terminal,
+            timeout: plan.timeout,
+            started,
+            draft,
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.draft.report.id
+    }
+
+    pub fn take_pipes(&mut self) -> [Option<OwnedFd>; 3] {
+        std::mem::take(&mut self.pipes)
+    }
+
+    /// Waits for the end, sweeps, and reports. Closing the other end of `cancel` kills the run.
+    pub fn finish(mut self, cancel: Option<PipeReader>) -> Result<Report, Error> {
+        let [stdin, stdout, stderr] = self.take_pipes();
+        drop(stdin);
+        let Self { mut scope, sandbox, record, signals, mut terminal, mut draft, .. } = self;
+        let state = scope.policy().host().state().clone();
+        let capture = |pipe: Option<OwnedFd>, name| {
+            pipe.map(|it| Capture::new(it, &state, &draft.report.id, name))
+        };
+        let mut captures = [capture(stdout, "stdout"), capture(stderr, "stderr")];
+        draft.describe_sandbox(&scope, &sandbox);
+
+        let supervisor = Supervisor {
+            sandbox: &sandbox,
+            scope: &scope,
+            captures: &mut captures,
+            signals: signals.as_ref(),
+            terminal: terminal.as_mut(),
+            cancel,
+            interruption: None,
+        };
+        let supervised = supervisor.run();
+        draft.report.duration_ms = self.started.elapsed().as_millis() as u64;
+        let outcome = supervised.as_ref().ok().and_then(|(outcome, _)| outcome.as_ref().ok());
+        if let Some(terminal) = terminal {
+            terminal.reclaim(outcome.is_some_and(|it| matches!(it.ending, Ending::Exited(_))));
+        }
+        let written = outcome.map_or(0, |outcome| outcome.usage.written);
+        // If processes may be left, the record stays, and a later sbx sweeps.
+        let (outcome, interruption) = supervised?;
+        debug!(?outcome, "no process is left");
+
+        let swept = record.sweep(&mut scope, written);
+        swept.notices.iter().for_each(|line| draft.notice(line));
+        draft.list_quarantined(&scope, &swept);
+        debug!(quarantined = swept.quarantined.len(), "swept");
+        if captures.iter().any(Option::is_some) || state.is_due("pruned", DAY / 24) {
+            capture::prune(&state, DAY);
+            state.prune_roots(30 * DAY);
+        }
+
+        for (capture, name) in captures.into_iter().zip(&STREAMS[1..]) {
+            draft.add_stream(capture, name);
+        }
+        draft.conclude(&scope, outcome?, interruption, self.timeout);
+        if !swept.failures.is_empty() {
+            (draft.report.status, draft.report.error) =
+                (Status::Error, Some(swept.failures.join("; ")));
+        }
+        Ok(draft.report)
+    }
+}
+
+type Pipes = [Option<OwnedFd>; 3];
+
+fn open_streams(command: &Command, scope: &Scope) -> Result<([OwnedFd; 3], Pipes), Error> {
+    const PIPE_FILE_SYSTEM: u64 = 0x5049_5045;
+    let open = |number: usize| {
+        let refuse = |problem| Error::Stream { name: STREAMS[number], problem };
+        let stdio = command.stdio[number].clone().unwrap_or_else(Stdio::inherit);
+        let (theirs, ours) = stdio.open(number).map_err(|cause| refuse(cause.to_string()))?;
+        scope.check_stream(theirs.as_fd()).map_err(refuse)?;
+        // Only its owner can open a pipe again as /dev/stdout.
+        if let Some(Identity { uid, gid }) = scope.policy().setup().run_as
+            && fstatfs(&theirs).is_ok_and(|it| it.f_type as u64 == PIPE_FILE_SYSTEM)
+        {
+            let _ = fchown(&theirs, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+        }
+        Ok::<_, Error>((theirs, ours))
+    };
+    let (stdin, stdout, stderr) = (open(0)?, open(1)?, open(2)?);
+    Ok(([stdin.0, stdout.0, stderr.0], [stdin.1, stdout.1, stderr.1]))
+}

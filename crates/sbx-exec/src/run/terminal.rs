@@ -1,0 +1,86 @@
+//! Lending the terminal to the command, which has a process group of its own.
+
+use std::io::IsTerminal;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rustix::io::Errno;
+use rustix::process::{getpgrp, getsid, test_kill_process_group};
+use rustix::termios::{self, OptionalActions, Termios};
+
+use super::signals::suspend;
+
+pub(super) struct Terminal {
+    device: OwnedFd,
+    stream: usize,
+    modes: Termios,
+    /// Whether the command should have the terminal whenever sbx's job is in the foreground.
+    ///
+    /// In a pipeline another program, such as a pager, may need it more. So there the command gets
+    /// it only once it has been stopped for using it.
+    wanted: bool,
+    /// Whether the command has it now.
+    lent: bool,
+}
+
+impl Terminal {
+    /// The controlling terminal, if it is one of the command's `streams`.
+    pub fn find(streams: &[OwnedFd; 3]) -> Option<Self> {
+        let is_controlling =
+            |stream| termios::tcgetsid(stream).is_ok_and(|it| Ok(it) == getsid(None));
+        let stream = streams.iter().position(is_controlling)?;
+        let device = streams[stream].try_clone().ok()?;
+        let wanted = stream == 0 && streams[1].is_terminal();
+        let mut terminal =
+            Self { modes: termios::tcgetattr(&device).ok()?, device, stream, wanted, lent: false };
+        terminal.lent = wanted && terminal.is_ours();
+        Some(terminal)
+    }
+
+    pub fn mode(&self) -> sbx_enforce::Terminal {
+        sbx_enforce::Terminal::Shared { stream: self.stream, foreground: self.lent }
+    }
+
+    /// The path of the device, which `ttyname` must be able to find inside.
+    pub fn device(&self) -> Option<PathBuf> {
+        termios::ttyname(&self.device, Vec::new()).ok()?.into_string().ok().map(Into::into)
+    }
+
+    /// Stops sbx as `signal` stopped the command, so that the shell sees its job stop. Returns
+    /// when the command may go on, and says whether it is to get the terminal.
+    pub fn mirror_stop(&mut self, signal: i32) -> bool {
+        let access = [Signal::SIGTTIN, Signal::SIGTTOU].into_iter().find(|it| *it as i32 == signal);
+        self.wanted |= access.is_some();
+        if std::mem::take(&mut self.lent) {
+            let _ = termios::tcsetpgrp(&self.device, getpgrp());
+        }
+        if access.is_none() || !self.is_ours() {
+            // Only sbx itself: the command must not be able to stop the rest of the job.
+            suspend(access.unwrap_or(Signal::SIGTSTP));
+        }
+        self.lent = self.wanted && self.is_ours();
+        if access.is_some() && !self.lent {
+            // It will stop again at once, and with no shell sbx would spin.
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        self.lent
+    }
+
+    /// Takes the terminal back from the dead run. As a shell does, it keeps the modes that a
+    /// command left on purpose, and restores them after one that was killed.
+    pub fn reclaim(self, has_exited: bool) {
+        let holder = termios::tcgetpgrp(&self.device);
+        if holder.is_ok_and(|group| test_kill_process_group(group) == Err(Errno::SRCH)) {
+            let _ = termios::tcsetpgrp(&self.device, getpgrp());
+            if !has_exited {
+                let _ = termios::tcsetattr(&self.device, OptionalActions::Now, &self.modes);
+            }
+        }
+    }
+
+    fn is_ours(&self) -> bool {
+        termios::tcgetpgrp(&self.device) == Ok(getpgrp())
+    }
+}

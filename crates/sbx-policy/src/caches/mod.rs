@@ -1,0 +1,254 @@
+//! Package caches. Each root has its own, so that no run can poison the host's or another's.
+
+mod mirror;
+mod table;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sbx_enforce::{MountKind, Network};
+
+use self::mirror::{Mirror, make_folder};
+use self::table::{TOOLS, Tool};
+use crate::config::expand;
+use crate::environment::Variables;
+use crate::folder::Folder;
+use crate::grants::{Access, Grants};
+use crate::pattern::Name;
+use crate::resolve::path_of;
+use crate::{Error, Policy};
+
+const RULE: &str = "a package cache of the host";
+const CACHE: &str = "cache";
+const STAMPS: &str = "mirrored";
+
+#[derive(Debug, Default)]
+pub(crate) struct Caches {
+    mirrors: Vec<Mirror>,
+    pub env: Variables,
+    /// Trees that appear at another path than the host's.
+    pub mounts: BTreeMap<PathBuf, MountKind>,
+}
+
+impl Caches {
+    /// The names that show a tool to be in use.
+    pub fn triggers() -> impl Iterator<Item = Name> {
+        TOOLS
+            .iter()
+            .flat_map(|tool| tool.markers)
+            .map(|marker| Name::Literal(marker.as_bytes().into()))
+    }
+
+    /// Decides on the caches for `argv`, and adds their grants.
+    pub fn plan(policy: &Policy, grants: &mut Grants, hits: &[PathBuf], argv: &[OsString]) -> Self {
+        let mut caches = Self::default();
+        let cache = match policy.keep_caches {
+            true => policy.host.state.of_root(&policy.root).join(CACHE),
+            false => "/tmp/.cache".into(),
+        };
+        caches.env.insert("XDG_CACHE_HOME".into(), cache.join("xdg").into());
+        if policy.keep_caches {
+            grants.insert(cache.clone(), Access::Write, "this root's own caches".into());
+            // Many tools never look at XDG_CACHE_HOME.
+            let usual = policy.host.real_home.join(".cache");
+            let mut taken = grants.trees.keys().chain(grants.links.keys());
+            if !grants.shows(&usual) && !taken.any(|path| path.starts_with(&usual)) {
+                caches
+                    .mounts
+                    .insert(usual, MountKind::Bind { source: cache.join("xdg"), writable: true });
+            }
+            let host_caches = policy.host.folder("XDG_CACHE_HOME", ".cache");
+            for name in &policy.shared_caches {
+                let (folder, source) = (Path::new("xdg").join(name), host_caches.join(name));
+                if let Some((source, shown_at)) = caches.show(policy, grants, &source, &[""]) {
+                    let treat = table::shared;
+                    caches.mirrors.push(Mirror {
+                        folder,
+                        source,
+                        shown_at,
+                        watch_depth: 0,
+                        treat,
+                        online: false,
+                        is_named: false,
+                    });
+                }
+            }
+        }
+        let is_separator = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-_.".contains(byte);
+        let words: Vec<_> =
+            argv.iter().flat_map(|it| it.as_encoded_bytes().split(is_separator)).collect();
+        for tool in TOOLS {
+            let is_named = tool.programs.iter().any(|program| words.contains(&program.as_bytes()));
+            let is_marked = hits
+                .iter()
+                .filter_map(|hit| hit.file_name())
+                .any(|name| tool.markers.iter().any(|it| name == *it));
+            let in_use = is_named || is_marked;
+            let host = (policy.keep_caches && in_use)
+                .then(|| caches.add_tool(policy, grants, tool, is_named));
+            caches.redirect(policy, tool, &cache, in_use, host.flatten().as_deref());
+        }
+        caches
+    }
+
+    /// Returns where the command sees the host's cache, if there is one.
+    fn add_tool(
+        &mut self,
+        policy: &Policy,
+        grants: &mut Grants,
+        tool: &Tool,
+        is_named: bool,
+    ) -> Option<PathBuf> {
+        let source =
+            expand::Variables { host: &policy.host, root: &policy.root }.expand(tool.host).ok()?;
+        let (source, shown_at) = self.show(policy, grants, Path::new(&source), tool.shown)?;
+        let online = policy.network != Network::Off;
+        let (folder, watch_depth, treat) = (tool.folder.into(), tool.watch_depth, tool.treat);
+        self.mirrors.push(Mirror {
+            folder,
+            source,
+            shown_at: shown_at.clone(),
+            watch_depth,
+            treat,
+            online,
+            is_named,
+        });
+        Some(shown_at)
+    }
+
+    /// Makes `parts` of the host's cache readable. Returns its real path, and its path inside.
+    fn show(
+        &mut self,
+        policy: &Policy,
+        grants: &mut Grants,
+        source: &Path,
+        parts: &[&str],
+    ) -> Option<(PathBuf, PathBuf)> {
+        let real = grants.resolve_safely(policy, Some(source).filter(|it| it.is_absolute())?)?.path;
+        // Copies are made unconfined, so they must not come from where masks apply.
+        if grants.is_searched(&real)
+            || policy.host.holds_home(&real)
+            || real.starts_with(policy.host.state.path())
+        {
+            return None;
+        }
+        let usual = policy.host.real_home.join(".cache");
+        match real.strip_prefix(&usual) {
+            // The root's own cache has taken that place.
+            Ok(name) if self.mounts.contains_key(&usual) => {
+                let alias = policy.host.state.of_root(&policy.root).join("host").join(name);
+                for part in parts.iter().filter(|part| real.join(part).is_dir()) {
+                    let source = real.join(part).components().collect();
+                    self.mounts.insert(
+                        alias.join(part).components().collect(),
+                        MountKind::Bind { source, writable: false },
+                    );
+                }
+                Some((real, alias))
+            }
+            _ => {
+                for part in parts {
+                    grants.add_optional(policy, &real.join(part), RULE);
+                }
+                Some((real.clone(), real))
+            }
+        }
+    }
+
+    fn redirect(
+        &mut self,
+        policy: &Policy,
+        tool: &Tool,
+        cache: &Path,
+        in_use: bool,
+        host: Option<&Path>,
+    ) {
+        for (name, template) in tool.env {
+            let optional = name.strip_prefix('?');
+            if optional.is_some() && (!in_use || (template.contains("{host}") && host.is_none())) {
+                continue;
+            }
+            let name = optional.unwrap_or(name);
+            let mut value = OsString::new();
+            for (at, piece) in template.split(['{', '}']).enumerate() {
+                match (at % 2, piece) {
+                    (0, text) => value.push(text),
+                    (_, "cache") => value.push(cache),
+                    (_, "host") => value.push(host.unwrap_or(cache)),
+                    (_, "old") => value.push(
+                        policy
+                            .host
+                            .var(name)
+                            .filter(|it| policy.env.allows(name.as_ref(), it))
+                            .unwrap_or_default(),
+                    ),
+                    _ => value.push(cache.join(tool.folder)),
+                }
+            }
+            self.env
+                .insert(name.into(), path_of(value.as_encoded_bytes().trim_ascii_start()).into());
+        }
+    }
+
+    /// Creates the root's cache, and brings its links up to date.
+    pub fn prepare(&self, policy: &Policy) -> Result<(), Error> {
+        if !policy.keep_caches {
+            return Ok(());
+        }
+        let state = &policy.host.state;
+        let home = state.of_root(&policy.root);
+        let create = || {
+            let cache = make_folder(&Folder::open(&home)?, CACHE.as_ref(), policy.run_as);
+            let cache = cache.or_else(|_| {
+                let home = Folder::open(&home)?;
+                home.unlock(CACHE.as_ref()).and_then(|()| home.child(CACHE.as_ref()))
+            })?;
+            // It is the source of a mount, so whatever else a run has put there has to go.
+            make_folder(&cache, "xdg".as_ref(), policy.run_as).or_else(|_| {
+                Folder::open(&home)?.unlock(CACHE.as_ref())?;
+                cache.remove("xdg".as_ref())?;
+                make_folder(&cache, "xdg".as_ref(), policy.run_as)
+            })
+        };
+        create().map_err(Error::state::<std::io::Error>(&home))?;
+        for mirror in &self.mirrors {
+            let stamp =
+                home.join(STAMPS).join(mirror.folder.to_string_lossy().replace('/', "-") + ".json");
+            if let Err(cause) = mirror.update(state, &home.join(CACHE), &stamp, policy.run_as) {
+                tracing::warn!(source = ?mirror.source, %cause, "cannot mirror a cache");
+            }
+        }
+        Ok(())
+    }
+
+    /// Empties the root's cache if it has outgrown its bound, and says so.
+    ///
+    /// Measuring takes a walk, so it follows only a run that has `written` much, or else hourly.
+    pub fn enforce_bound(
+        policy: &Policy,
+        written: u64,
+        is_in_use: impl Fn() -> bool,
+    ) -> Option<String> {
+        let state = &policy.host.state;
+        let path = state.of_root(&policy.root);
+        let is_due = || state.is_due(path.join("measured"), Duration::from_secs(3600));
+        if !policy.keep_caches || (written + (1 << 20) < policy.cache_size / 64 && !is_due()) {
+            return None;
+        }
+        let home = Folder::open(&path).ok()?;
+        if is_in_use() || home.size(CACHE.as_ref()).is_ok_and(|size| size <= policy.cache_size) {
+            return None;
+        }
+        let bound = policy.cache_size >> 20;
+        Some(match [STAMPS, CACHE].iter().try_for_each(|name| home.remove(OsStr::new(name))) {
+            Ok(()) => format!(
+                "emptied this root's caches, which had passed {bound} MiB (raise `cache_size`)"
+            ),
+            Err(cause) => {
+                format!("cannot empty {}: {cause}; remove it", path.join(CACHE).display())
+            }
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! `~`, `$NAME`, `${NAME}` and `${NAME:-default}` in the values of a profile.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::Host;
+
+pub(crate) struct Variables<'a> {
+    pub host: &'a Host,
+    /// The value of `$ROOT`, and where relative paths start.
+    pub root: &'a Path,
+}
+
+impl Variables<'_> {
+    /// Expands `text`. `$$` is a dollar sign.
+    pub fn expand(&self, text: &str) -> Result<OsString, String> {
+        self.expand_with(text, &|value| value)
+    }
+
+    /// Like [`Self::expand`], but what is put in matches only itself in a pattern.
+    pub fn expand_pattern(&self, text: &str) -> Result<OsString, String> {
+        self.expand_with(text, &|value| {
+            // Patterns are matched against real paths.
+            let is_home = value == self.host.home;
+            escape_glob(if is_home { &self.host.real_home } else { Path::new(&value) })
+        })
+    }
+
+    fn expand_with(
+        &self,
+        text: &str,
+        quote: &dyn Fn(OsString) -> OsString,
+    ) -> Result<OsString, String> {
+        let mut out = OsString::new();
+        let mut rest = text;
+        if text == "~" || text.starts_with("~/") {
+            out.push(quote(self.host.home.clone().into()));
+            rest = &text[1..];
+        }
+        while let Some((before, after)) = rest.split_once('$') {
+            out.push(before);
+            if let Some(after) = after.strip_prefix('$') {
+                out.push("$");
+                rest = after;
+                continue;
+            }
+            let (name, default);
+            (name, default, rest) = split_reference(after)
+                .ok_or_else(|| format!("`{text}` has a stray `$`; write `$$` for the character"))?;
+            let value =
+                if name == "ROOT" { Some(self.root.as_os_str()) } else { self.host.var(name) };
+            out.push(match (value, default) {
+                (Some(value), _) => quote(value.into()),
+                (None, Some(default)) => self.expand_with(default, quote)?,
+                (None, None) => {
+                    return Err(format!(
+                        "${name} is not set; set it, or write ${{{name}:-default}}"
+                    ));
+                }
+            });
+        }
+        out.push(rest);
+        Ok(out)
+    }
+}
+
+/// Splits what follows a `$` into the name, its default, and the remaining text.
+fn split_reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let braced = text.strip_prefix('{');
+    let body = braced.unwrap_or(text);
+    let end = body.find(|it: char| !it.is_ascii_alphanumeric() && it != '_').unwrap_or(body.len());
+    let (name, rest) = Some(body.split_at(end)).filter(|(name, _)| !name.is_empty())?;
+    if braced.is_none() {
+        return Some((name, None, rest));
+    }
+    if let Some(rest) = rest.strip_prefix('}') {
+        return Some((name, None, rest));
+    }
+    let rest = rest.strip_prefix(":-")?;
+    let mut depth = 1;
+    let close = rest.find(|it| {
+        depth += i32::from(it == '{') - i32::from(it == '}');
+        depth == 0 || depth > 16
+    })?;
+    (depth == 0).then(|| (name, Some(&rest[..close]), &rest[close + 1..]))
+}
+
+/// `path` as a pattern that matches only itself.
+pub(crate) fn escape_glob(path: &Path) -> OsString {
+    let mut escaped = Vec::new();
+    for byte in path.as_os_str().as_encoded_bytes() {
+        escaped.extend(b"*?[\\".contains(byte).then_some(b'\\'));
+        escaped.push(*byte);
+    }
+    std::os::unix::ffi::OsStringExt::from_vec(escaped)
+}

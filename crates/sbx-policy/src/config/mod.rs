@@ -1,0 +1,8 @@
+//! Profiles and config files, as lists of settings.
+
+pub(crate) mod expand;
+pub(crate) mod layers;
+mod parse;
+pub(crate) mod setting;
+pub(crate) mod trust;
+pub(crate) mod units;

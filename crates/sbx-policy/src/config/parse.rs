@@ -1,0 +1,226 @@
+//! The TOML form of a profile.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use sbx_enforce::Network;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::expand::Variables;
+use super::units::{parse_size, parse_timeout};
+use crate::{Error, Origin, Setting};
+
+/// The newest format that this release reads.
+const VERSION: &str = "1";
+
+/// How a key's value is read.
+enum Form {
+    Switch(fn(bool) -> Setting),
+    /// A string or a number.
+    Scalar(fn(&str) -> Result<Setting, String>),
+    Paths(fn(PathBuf) -> Setting),
+    Patterns(fn(OsString) -> Setting),
+    /// Strings that are taken as they stand.
+    Words(fn(&str) -> Result<Setting, String>),
+    /// Handled by name.
+    Special,
+}
+
+const KEYS: &[(&str, Form)] = &[
+    ("version", Form::Special),
+    ("extends", Form::Special),
+    ("timeout", Form::Scalar(|text| parse_timeout(text).map(Setting::Timeout))),
+    ("timeout_at_terminal", Form::Switch(Setting::TimeoutAtTerminal)),
+    ("interactive", Form::Switch(Setting::Interactive)),
+    ("root_writable", Form::Switch(Setting::RootWritable)),
+    ("git_writable", Form::Switch(Setting::GitWritable)),
+    ("ptrace", Form::Switch(Setting::Ptrace)),
+    ("net", Form::Scalar(network)),
+    ("system", Form::Paths(Setting::System)),
+    ("use_toolchains", Form::Switch(Setting::UseToolchains)),
+    ("toolchains", Form::Paths(Setting::Toolchains)),
+    ("read", Form::Paths(Setting::Read)),
+    ("write", Form::Paths(Setting::Write)),
+    ("mask", Form::Patterns(Setting::Mask)),
+    ("mask_keys", Form::Patterns(Setting::MaskKeys)),
+    ("unmask", Form::Patterns(Setting::Unmask)),
+    ("redact", Form::Patterns(Setting::Redact)),
+    ("protect", Form::Patterns(Setting::Protect)),
+    ("unprotect", Form::Patterns(Setting::Unprotect)),
+    ("skip", Form::Words(|name| Ok(Setting::Skip(name.into())))),
+    ("env", Form::Special),
+    ("drop_env", Form::Words(|name| Ok(Setting::DropEnv(name.into())))),
+    ("keep_env", Form::Words(|name| Ok(Setting::KeepEnv(name.into())))),
+    ("only_env", Form::Special),
+    ("keep_caches", Form::Switch(Setting::KeepCaches)),
+    ("cache_size", Form::Scalar(|text| parse_size(text).map(Setting::CacheSize))),
+    ("shared_caches", Form::Words(|name| Ok(Setting::SharedCaches(name.into())))),
+    ("allow_missing", Form::Words(|name| name.parse().map(Setting::AllowMissing))),
+];
+
+fn network(text: &str) -> Result<Setting, String> {
+    match text {
+        "off" => Ok(Setting::Net(Network::Off)),
+        "host" => Ok(Setting::Net(Network::Host)),
+        _ => Err(format!("`{text}` is no network; write \"off\" or \"host\"")),
+    }
+}
+
+/// A setting with the key that gave it.
+#[derive(Debug)]
+pub(super) struct Line {
+    pub key: &'static str,
+    pub setting: Setting,
+    pub origin: Origin,
+}
+
+/// One file's settings, in the order in which they apply.
+#[derive(Debug, Default)]
+pub(super) struct Layer {
+    pub extends: Option<(OsString, Origin)>,
+    pub lines: Vec<Line>,
+}
+
+/// A file to parse.
+pub(super) struct Source<'a> {
+    pub text: &'a str,
+    /// Its first line.
+    pub origin: Origin,
+    pub variables: &'a Variables<'a>,
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+impl Source<'_> {
+    pub fn parse(&self) -> Result<Layer, Error> {
+        let table = DeTable::parse(self.text).map_err(|error| {
+            let at = self.origin_at(error.span().map_or(0, |span| span.start));
+            Error::invalid(&at, format!("this is not valid TOML: {}", error.message()))
+        })?;
+        let table = table.get_ref();
+        // A newer format may have keys that this release would call mistakes.
+        if let Some(version) = table.get("version")
+            && self.scalar("version", version)? != VERSION
+        {
+            let problem = format!("this sbx reads `version = {VERSION}` only; upgrade it");
+            return Err(self.error(version, problem));
+        }
+        let is_known = |name: &str| KEYS.iter().any(|(key, _)| *key == name);
+        if let Some(name) = table
+            .keys()
+            .filter(|name| !is_known(name.get_ref()))
+            .min_by_key(|name| name.span().start)
+        {
+            let distance = |key: &&str| strsim::damerau_levenshtein(key, name.get_ref());
+            let nearest = KEYS.iter().map(|(key, _)| *key).min_by_key(distance).unwrap_or_default();
+            let problem = format!("unknown key `{}`; the nearest is `{nearest}`", name.get_ref());
+            return Err(self.error(name, problem));
+        }
+        // The order of KEYS, not of the file, so that `unmask` always follows `mask`.
+        let mut layer = Layer::default();
+        for (key, form) in KEYS {
+            if let Some(value) = table.get(*key) {
+                self.read(key, form, value, &mut layer)?;
+            }
+        }
+        Ok(layer)
+    }
+
+    fn read(
+        &self,
+        key: &'static str,
+        form: &Form,
+        value: &Value<'_>,
+        layer: &mut Layer,
+    ) -> Result<(), Error> {
+        let mut add = |at: &Value<'_>, setting: Result<Setting, String>| {
+            let setting = setting.map_err(|problem| self.error(at, problem))?;
+            layer.lines.push(Line { key, setting, origin: self.origin_at(at.span().start) });
+            Ok(())
+        };
+        let variables = self.variables;
+        match (form, key) {
+            (Form::Switch(make), _) => {
+                let switch = value.get_ref().as_bool();
+                add(value, switch.map(make).ok_or_else(|| format!("`{key}` must be true or false")))
+            }
+            (Form::Scalar(parse), _) => add(value, parse(self.scalar(key, value)?)),
+            (Form::Words(parse), _) => self.each(key, value, |at, text| add(at, parse(text))),
+            (Form::Patterns(make), _) => {
+                self.each(key, value, |at, text| add(at, variables.expand_pattern(text).map(make)))
+            }
+            (Form::Paths(make), _) => {
+                self.each(key, value, |at, text| match variables.expand(text) {
+                    // `${NAME:-}` is the way to say "if it is set".
+                    Ok(path) if path.is_empty() => Ok(()),
+                    path => add(at, path.map(|path| make(variables.root.join(path)))),
+                })
+            }
+            (Form::Special, "env") => self.each(key, value, |at, text| {
+                add(
+                    at,
+                    match text.split_once('=') {
+                        Some((name, it)) => {
+                            variables.expand(it).map(|it| Setting::Env(name.into(), Some(it)))
+                        }
+                        None => Ok(Setting::Env(text.into(), None)),
+                    },
+                )
+            }),
+            (Form::Special, "only_env") => {
+                let mut names = Vec::new();
+                self.each(key, value, |_, name| {
+                    names.push(name.into());
+                    Ok(())
+                })?;
+                add(value, Ok(Setting::OnlyEnv(names)))
+            }
+            (Form::Special, "extends") => {
+                let name = variables.expand(self.scalar(key, value)?);
+                let name = name.map_err(|problem| self.error(value, problem))?;
+                layer.extends = Some((name, self.origin_at(value.span().start)));
+                Ok(())
+            }
+            (Form::Special, _) => Ok(()),
+        }
+    }
+
+    fn scalar<'v>(&self, key: &str, value: &'v Value<'_>) -> Result<&'v str, Error> {
+        match value.get_ref() {
+            DeValue::String(text) => Ok(text),
+            DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str()),
+            DeValue::Float(number) => Ok(number.as_str()),
+            _ => Err(self.error(value, format!("`{key}` must be one string or number"))),
+        }
+    }
+
+    fn each(
+        &self,
+        key: &str,
+        value: &Value<'_>,
+        mut visit: impl FnMut(&Value<'_>, &str) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let wrong = |at| {
+            self.error(at, format!("`{key}` must be a list of strings, as in {key} = [\"a\"]"))
+        };
+        let items = value.get_ref().as_array().ok_or_else(|| wrong(value))?;
+        items
+            .iter()
+            .try_for_each(|item| visit(item, item.get_ref().as_str().ok_or_else(|| wrong(item))?))
+    }
+
+    fn origin_at(&self, offset: usize) -> Origin {
+        match &self.origin {
+            Origin::File(name, _) => {
+                let before = self.text.bytes().take(offset);
+                Origin::File(name.clone(), 1 + before.filter(|byte| *byte == b'\n').count())
+            }
+            other => other.clone(),
+        }
+    }
+
+    fn error<T>(&self, at: &Spanned<T>, problem: String) -> Error {
+        Error::invalid(&self.origin_at(at.span().start), problem)
+    }
+}

@@ -1,0 +1,117 @@
+//! One instruction to the policy, from a flag or a file.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sbx_enforce::{Network, Protection};
+
+/// One instruction. Each variant is the profile key of the same name, and a list is one setting
+/// per item.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Setting {
+    /// When to stop the command.
+    Timeout(Option<Duration>),
+    /// Whether the timeout also applies when stdin is a terminal.
+    TimeoutAtTerminal(bool),
+    /// Whether the command may use the terminal.
+    Interactive(bool),
+    /// Whether the root may change.
+    RootWritable(bool),
+    /// Whether git's folders may change.
+    GitWritable(bool),
+    /// Whether the command may trace its own processes.
+    Ptrace(bool),
+    /// Which network the command sees.
+    Net(Network),
+    /// A system folder, readable if it exists.
+    System(PathBuf),
+    /// Whether toolchains are readable.
+    UseToolchains(bool),
+    /// A toolchain, readable if it exists.
+    Toolchains(PathBuf),
+    /// A readable path, which must exist.
+    Read(PathBuf),
+    /// A writable path, which must exist.
+    Write(PathBuf),
+    /// A pattern for secret files.
+    Mask(OsString),
+    /// A pattern for files that are secret if they hold a private key.
+    MaskKeys(OsString),
+    /// A pattern for files that are neither masked nor redacted.
+    Unmask(OsString),
+    /// A pattern for settings files whose credentials are removed.
+    Redact(OsString),
+    /// A pattern for read-only files.
+    Protect(OsString),
+    /// A pattern for files that are not protected.
+    Unprotect(OsString),
+    /// The name of dependency folders that are not searched.
+    Skip(OsString),
+    /// A variable to set, or to pass on if there is no value.
+    Env(OsString, Option<OsString>),
+    /// A pattern for variables to drop.
+    DropEnv(String),
+    /// A pattern for variables that only look secret.
+    KeepEnv(String),
+    /// Patterns for the only variables to keep.
+    OnlyEnv(Vec<String>),
+    /// Whether package caches are kept between runs.
+    KeepCaches(bool),
+    /// The bound on this root's kept caches, in bytes.
+    CacheSize(u64),
+    /// A folder of the host's `~/.cache` to show.
+    SharedCaches(PathBuf),
+    /// A protection to do without if the host lacks it.
+    AllowMissing(Protection),
+}
+
+impl Setting {
+    /// Reads `NAME` or `NAME=VALUE`.
+    pub fn env(text: &std::ffi::OsStr) -> Self {
+        let mut parts = text.as_encoded_bytes().splitn(2, |byte| *byte == b'=');
+        let mut next = || parts.next().map(|part| crate::resolve::path_of(part).as_os_str().into());
+        Self::Env(next().unwrap_or_default(), next())
+    }
+
+    /// The flag that gives this setting, where there is one.
+    pub(crate) fn flag(&self) -> &'static str {
+        match self {
+            Self::Timeout(_) => "--timeout",
+            Self::Net(_) => "--net",
+            Self::Read(_) => "--read",
+            Self::Write(_) => "--write",
+            Self::Mask(_) => "--mask",
+            Self::Unmask(_) => "--unmask",
+            Self::Protect(_) => "--protect",
+            Self::Unprotect(_) => "--unprotect",
+            Self::Env(..) => "--env",
+            _ => "the caller",
+        }
+    }
+}
+
+/// Where a setting came from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// A flag, or the library call that stands for it.
+    Flag(&'static str),
+    /// A built-in profile.
+    Profile(&'static str),
+    /// A file, as it is shown to the user, and a line of it.
+    File(Arc<str>, usize),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag(flag) => f.write_str(flag),
+            Self::Profile(name) => write!(f, "profile {name}"),
+            Self::File(name, line) => write!(f, "{name}:{line}"),
+        }
+    }
+}

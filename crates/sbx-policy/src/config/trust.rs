@@ -1,0 +1,57 @@
+//! The record that lets one root's `.sbx.toml`, with one content, widen the policy.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::layers::{File, PROJECT_FILE};
+use crate::state::digest;
+use crate::stored::StoredPath;
+use crate::{Error, Host, Origin, State, root};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct TrustRecord {
+    version: u32,
+    root: StoredPath,
+    sha256: String,
+}
+
+/// What [`trust`] agreed to.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Trusted {
+    /// The policy file.
+    pub file: PathBuf,
+    /// The SHA-256 of its content.
+    pub sha256: String,
+}
+
+/// Lets the `.sbx.toml` of `root`, or of the default root, widen the policy until it changes.
+///
+/// # Errors
+///
+/// Fails if there is no such file, if it is not valid, or if the record cannot be written.
+pub fn trust(host: &Host, root: Option<&Path>) -> Result<Trusted, Error> {
+    let root = root::find(host, root)?;
+    let path = root.join(PROJECT_FILE);
+    let file = File::read_project(&root)?.ok_or_else(|| {
+        let problem = format!("there is no {}; create it, or use --root", path.display());
+        Error::invalid(&Origin::Flag("trust"), problem)
+    })?;
+    file.parse(host, &root)?;
+    let sha256 = digest(&file.bytes);
+    let record = TrustRecord { version: VERSION, root: (&root).into(), sha256: sha256.clone() };
+    host.state.save(&record_path(&host.state, &root), &record)?;
+    Ok(Trusted { file: path, sha256 })
+}
+
+pub(super) fn is_trusted(state: &State, root: &Path, file: &File) -> Result<bool, Error> {
+    let record: Option<TrustRecord> = State::load(&record_path(state, root), VERSION)?;
+    Ok(record.is_some_and(|record| *record.root == *root && record.sha256 == digest(&file.bytes)))
+}
+
+fn record_path(state: &State, root: &Path) -> PathBuf {
+    state.path().join("trust").join(digest(root.as_os_str().as_encoded_bytes()) + ".json")
+}

@@ -1,0 +1,56 @@
+//! Times and sizes as people write them.
+
+use std::time::Duration;
+
+/// Reads `90`, `90s`, `500ms`, `5m`, `2h` or `none`.
+///
+/// # Errors
+///
+/// Returns a message for anything else, zero included.
+pub fn parse_timeout(text: &str) -> Result<Option<Duration>, String> {
+    if text == "none" {
+        return Ok(None);
+    }
+    let units = [("", 1.0), ("s", 1.0), ("ms", 0.001), ("m", 60.0), ("h", 3600.0)];
+    quantity(text, &units)
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .filter(|time| !time.is_zero())
+        .map(Some)
+        .ok_or_else(|| format!("`{text}` is no time limit; write 90, 90s, 5m or none"))
+}
+
+/// Reads a number of bytes such as `512M`, `4GiB` or `1.5G`. Units are powers of 1024.
+///
+/// # Errors
+///
+/// Returns a message for anything else.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let units = [("", 0), ("k", 1), ("m", 2), ("g", 3), ("t", 4)];
+    let lower = text.to_ascii_lowercase();
+    let bare = lower.strip_suffix("ib").or_else(|| lower.strip_suffix('b')).unwrap_or(&lower);
+    quantity(bare, &units.map(|(unit, power)| (unit, 1024_f64.powi(power))))
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| format!("`{text}` is no size; write 512MiB or 4GiB"))
+}
+
+fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let digits = text.find(|it: char| !it.is_ascii_digit() && it != '.').unwrap_or(text.len());
+    let (number, unit) = text.split_at(digits);
+    let (_, factor) = units.iter().find(|(name, _)| *name == unit.trim_start())?;
+    Some(number.parse::<f64>().ok()? * factor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_and_sizes() {
+        assert_eq!(parse_timeout("1.5m"), Ok(Some(Duration::from_secs(90))));
+        assert_eq!(parse_timeout("none"), Ok(None));
+        assert_eq!(parse_size("4 GiB"), Ok(4 << 30));
+        for bad in ["", "0", "-1", "5x", "1e3", "s", "99999999999999999999999h"] {
+            assert!(parse_timeout(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Why a command may or may not use a path.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::expand::escape_glob;
+use crate::{Access, Error, GuardKind, Scope, resolve};
+
+/// What a run may do with one path.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Where the path leads.
+    pub path: PathBuf,
+    /// Whether the host's content can be read as it is.
+    pub read: bool,
+    /// Whether a change would reach the host and stay there.
+    pub write: bool,
+    /// The guard on it, if there is one.
+    pub guard: Option<GuardKind>,
+    /// The rule that decides.
+    pub rule: String,
+    /// The flag and its value that would allow more, if one would.
+    pub fix: Option<(&'static str, PathBuf)>,
+}
+
+impl Scope {
+    /// Explains what a run may do with `path`, which need not exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path cannot be resolved.
+    pub fn explain(&self, path: &Path) -> Result<Explanation, Error> {
+        let named = self.policy.host.absolute(path)?;
+        let (resolved, failure) = resolve::resolve_partly(&named);
+        let path = resolved.path;
+        if let Some(cause) = failure.filter(|_| !self.findings.is_hidden(&path)) {
+            return Err(Error::file("resolve", &named)(cause));
+        }
+        let (access, rule) = match self.grants.covering(&path) {
+            Some((_, grant)) => (grant.access, grant.rule.clone()),
+            None => (Access::None, "no grant covers it".into()),
+        };
+        let existing = path.ancestors().find(|above| above.exists()).unwrap_or(&path);
+        let fix = match access {
+            _ if ["/proc".as_ref(), "/dev".as_ref(), self.policy.host.state.path()]
+                .iter()
+                .any(|it| path.starts_with(it)) =>
+            {
+                None
+            }
+            Access::None | Access::Scratch => Some(("--read", existing.into())),
+            Access::Read => Some(("--write", existing.into())),
+            Access::Write => None,
+        };
+        let (read, write) = (access >= Access::Read, access == Access::Write);
+        let mut answer = Explanation { path: path.clone(), read, write, guard: None, rule, fix };
+
+        let guard = self.findings.covering(&path).map(|(at, it)| (at, it.kind, it.rule.clone()));
+        let guard =
+            guard.or_else(|| self.future_guard(&path).filter(|_| write && resolved.kind.is_none()));
+        if let Some((at, kind, rule)) =
+            guard.filter(|(_, kind, _)| write || *kind > GuardKind::Protected)
+        {
+            let flag = if kind == GuardKind::Protected { "--unprotect" } else { "--unmask" };
+            let fix = Some((flag, self.pattern_for(at)));
+            answer = Explanation {
+                read: kind == GuardKind::Protected,
+                write: false,
+                guard: Some(kind),
+                rule,
+                fix,
+                ..answer
+            };
+        } else if let (true, Some(rule)) = (!read, self.own_place(&path)) {
+            answer.rule = rule.into();
+        }
+        Ok(answer)
+    }
+
+    /// The pattern that matches exactly the real `path`.
+    pub fn pattern_for(&self, path: &Path) -> PathBuf {
+        let relative = PathBuf::from(escape_glob(self.relative(path)));
+        let is_option_like = relative.as_os_str().as_encoded_bytes().starts_with(b"!")
+            || relative.to_string_lossy().starts_with('-');
+        if is_option_like { Path::new("/").join(relative) } else { relative }
+    }
+
+    /// The rule under which a file that the run created at `path` would be quarantined.
+    fn future_guard<'a>(&self, path: &'a Path) -> Option<(&'a Path, GuardKind, String)> {
+        let top = self.grants.top_of(path);
+        path.ancestors().take_while(|above| *above != top).find_map(|above| {
+            let is_gits = above.parent().is_some_and(|it| self.found.git_dirs.contains(it))
+                && ["hooks", "config", "config.worktree", "commondir"]
+                    .iter()
+                    .any(|it| above.ends_with(it));
+            let rule = match self.policy.protections.decide(above, above != path, top) {
+                Some(pattern) => pattern.effect.selects().then(|| pattern.describe())?,
+                None => is_gits.then(|| "git obeys it".into())?,
+            };
+            Some((above, GuardKind::Protected, format!("{rule}; a new one is quarantined")))
+        })
+    }
+
+    fn own_place(&self, path: &Path) -> Option<&'static str> {
+        if self.findings.files.contains_key(path) {
+            Some("the command sees a copy that sbx makes, with no credentials")
+        } else if path.starts_with("/proc") || path.starts_with("/dev") {
+            Some("the command has a /proc and a /dev of its own")
+        } else {
+            self.caches
+                .mounts
+                .keys()
+                .any(|it| path.starts_with(it))
+                .then_some("the command has this root's own cache there")
+        }
+    }
+}

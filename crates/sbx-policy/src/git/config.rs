@@ -1,0 +1,248 @@
+//! Git's config files, as lists of settings.
+//!
+//! What sbx hands back to git is always written afresh from such a list. So if git would have
+//! parsed the original differently, the difference is gone.
+
+use std::io;
+use std::path::Path;
+
+use gix_config::parse::{EventRef, Events};
+use gix_config::value::normalize;
+
+use crate::resolve::read_real;
+use crate::secrets::{find, has_token, is_secret_key, strip_url_credentials};
+
+const MAX_LENGTH: u64 = 4 << 20;
+
+/// Settings that neither run a program nor lead to another file. `*` is any subsection.
+const HARMLESS: &[(&str, &[&str])] = &[
+    (
+        "core",
+        &[
+            "repositoryformatversion",
+            "filemode",
+            "bare",
+            "logallrefupdates",
+            "ignorecase",
+            "precomposeunicode",
+            "symlinks",
+            "autocrlf",
+            "eol",
+            "sparsecheckout",
+            "sparsecheckoutcone",
+        ],
+    ),
+    ("extensions", &["objectformat", "refstorage", "worktreeconfig", "relativeworktrees"]),
+    ("user", &["name", "email"]),
+    ("remote.*", &["url", "pushurl", "fetch", "tagopt", "mirror"]),
+    ("branch.*", &["remote", "merge", "rebase"]),
+    ("submodule", &["active"]),
+    ("submodule.*", &["url", "active"]),
+    ("init", &["defaultbranch"]),
+    ("index", &["version", "sparse"]),
+    ("commit", &["gpgsign"]),
+    ("tag", &["gpgsign"]),
+    ("pull", &["rebase", "ff"]),
+    ("gc", &["auto"]),
+    ("lfs", &["repositoryformatversion"]),
+];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+struct Entry {
+    section: String,
+    subsection: Option<Vec<u8>>,
+    key: String,
+    /// None for a key that stands alone, which means true.
+    value: Option<Vec<u8>>,
+}
+
+impl Entry {
+    fn is(&self, section: &str, key: &str) -> bool {
+        self.section.eq_ignore_ascii_case(section) && self.key.eq_ignore_ascii_case(key)
+    }
+
+    fn is_harmless(&self) -> bool {
+        let section =
+            self.section.to_ascii_lowercase() + self.subsection.as_ref().map_or("", |_| ".*");
+        let keys = HARMLESS.iter().find(|(name, _)| *name == section).map_or(&[][..], |it| it.1);
+        let value = self.value.as_deref().unwrap_or_default();
+        keys.iter().any(|key| self.key.eq_ignore_ascii_case(key))
+            // `helper::address` runs a program, and a leading dash becomes an option of one.
+            && find(value, b"::").is_none()
+            && (!value.starts_with(b"-") || self.is("remote", "tagopt"))
+            && (find(value, b"://").is_none() || !self.is("extensions", "refstorage"))
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Config(Vec<Entry>);
+
+impl Config {
+    /// Reads the file at the real `path`.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        Self::parse(&Self::read_bytes(path)?)
+    }
+
+    pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+        read_real(path, MAX_LENGTH)
+    }
+
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        // The parser's own message quotes the file, credentials and all.
+        let invalid = |line: usize| io::Error::other(format!("line {line} is not valid"));
+        if let Some(at) = bytes.iter().position(|byte| *byte == 0) {
+            return Err(invalid(bytes[..at].split(|byte| *byte == b'\n').count()));
+        }
+        let events =
+            Events::from_bytes(bytes, None).map_err(|error| invalid(error.line_number()))?;
+        let (mut entries, mut entry, mut raw) = (Vec::new(), Entry::default(), None::<Vec<u8>>);
+        for event in events.iter() {
+            match event {
+                EventRef::SectionHeader { name, separator, subsection_name } => {
+                    // In the old form `[a.B]`, git reads the subsection in lower case.
+                    let is_old = separator.is_some_and(|separator| separator == ".");
+                    entry.section = name.to_string();
+                    entry.subsection = subsection_name
+                        .map(|it| if is_old { it.to_ascii_lowercase() } else { it.to_vec() });
+                }
+                EventRef::SectionValueName(name) => entry.key = name.to_string(),
+                EventRef::KeyValueSeparator => raw = Some(Vec::new()),
+                EventRef::ValueNotDone(part) => raw.get_or_insert_default().extend(part.iter()),
+                EventRef::Value(part) | EventRef::ValueDone(part) => {
+                    let whole = raw.take().map(|raw| [&raw[..], part].concat());
+                    let value = whole.map(|raw| normalize(&raw[..]).to_vec());
+                    entries.push(Entry { value, ..entry.clone() });
+                }
+                EventRef::Comment { .. } | EventRef::Newline(_) | EventRef::Whitespace(_) => {}
+            }
+        }
+        Ok(Self(entries))
+    }
+
+    /// Every value of `section.key`, under any subsection.
+    pub fn all(&self, section: &str, key: &str) -> impl Iterator<Item = &[u8]> {
+        self.0
+            .iter()
+            .filter(move |entry| entry.is(section, key))
+            .filter_map(|it| it.value.as_deref())
+    }
+
+    /// The value of `section.key` that takes effect.
+    pub fn last(&self, section: &str, key: &str) -> Option<&[u8]> {
+        let mut plain = self.0.iter().filter(|entry| entry.subsection.is_none());
+        plain.rfind(|entry| entry.is(section, key))?.value.as_deref()
+    }
+
+    pub fn push(&mut self, section: &str, key: &str, value: &[u8]) {
+        let (section, key) = (section.into(), key.into());
+        self.0.push(Entry { section, subsection: None, key, value: Some(value.into()) });
+    }
+
+    /// Removes credentials, and says whether there were any.
+    pub fn redact(&mut self) -> bool {
+        let before = self.clone();
+        self.0.retain_mut(|entry| {
+            for text in entry.subsection.iter_mut().chain(&mut entry.value) {
+                *text = strip_url_credentials(text, true);
+            }
+            // A helper is a way to a credential, and is often a script that holds one.
+            !entry.is("credential", "helper")
+                && !is_secret_key(entry.key.as_bytes())
+                && !entry.subsection.iter().chain(&entry.value).any(|text| has_token(text))
+        });
+        *self != before
+    }
+
+    /// Stops commits from being signed. The keys are out of reach, so each would fail.
+    pub fn drop_signing(&mut self) {
+        self.0.retain(|entry| !entry.is("commit", "gpgsign") && !entry.is("tag", "gpgsign"));
+    }
+
+    /// Keeps only what is harmless for the host to obey, and a `core.worktree` that `is_ours`.
+    pub fn keep_harmless(&mut self, is_ours: impl Fn(&[u8]) -> bool) {
+        self.0.retain(|entry| {
+            entry.is_harmless()
+                || (entry.is("core", "worktree") && entry.value.as_deref().is_some_and(&is_ours))
+        });
+    }
+
+    /// The file as git itself would write it.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        let mut open = None;
+        for Entry { section, subsection, key, value } in &self.0 {
+            if open.replace((section, subsection)) != Some((section, subsection)) {
+                out.extend(format!("[{section}").bytes());
+                if let Some(subsection) = subsection {
+                    out.extend([&b" \""[..], &escape(subsection, false), b"\""].concat());
+                }
+                out.extend(b"]\n");
+            }
+            out.extend(format!("\t{key}").bytes());
+            if let Some(value) = value {
+                let is_bare =
+                    value.trim_ascii() == value && !value.iter().any(|it| b";#\r".contains(it));
+                let quote: &[u8] = if is_bare { b"" } else { b"\"" };
+                out.extend([b" = ", quote, &escape(value, true), quote].concat());
+            }
+            out.push(b'\n');
+        }
+        out
+    }
+}
+
+fn escape(text: &[u8], is_value: bool) -> Vec<u8> {
+    let mut escaped = Vec::with_capacity(text.len());
+    for byte in text {
+        match byte {
+            b'"' | b'\\' => escaped.extend([b'\\', *byte]),
+            b'\n' => escaped.extend(b"\\n"),
+            b'\t' if is_value => escaped.extend(b"\\t"),
+            _ => escaped.push(*byte),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Config;
+
+    fn after(text: &str, change: impl FnOnce(&mut Config)) -> String {
+        let mut config = Config::parse(text.as_bytes()).unwrap();
+        change(&mut config);
+        String::from_utf8(config.to_bytes()).unwrap()
+    }
+
+    #[test]
+    fn what_git_wrote_comes_back_unchanged() {
+        let text = "[core]\n\tbare\n[a \"b\\\"c\"]\n\tx = \"; \\\"y\\\"\\n\"\n\tempty = \n";
+        assert_eq!(after(text, |_| {}), text);
+    }
+
+    #[test]
+    fn other_spellings_are_understood() {
+        let text = "\u{feff}[Core] hooksPath = a\\\r\n\"b c\" # why\r\n[Old.Form]\r\nk=v";
+        assert_eq!(after(text, |_| {}), "[Core]\n\thooksPath = ab c\n[Old \"form\"]\n\tk = v\n");
+    }
+
+    #[test]
+    fn credentials_go() {
+        let text = "[http \"https://h/\"]\nextraheader = X: S\n[url \"https://S@h/\"]\ninsteadOf = h:\n\
+                    [remote \"o\"]\nurl = https://u:S@h/r\n[credential]\nhelper = !echo S\n# S\n";
+        assert_eq!(
+            after(text, |config| assert!(config.redact())),
+            "[url \"https://h/\"]\n\tinsteadOf = h:\n[remote \"o\"]\n\turl = https://h/r\n"
+        );
+    }
+
+    #[test]
+    fn only_harmless_settings_stay() {
+        let text = "[core]\nbare=false\nfsmonitor=x\nworktree=/\n[remote \"o\"]\nurl=ext::x\nuploadpack=x\n\
+                    [user]\nname=\"a\\n[core]\\nfsmonitor=x\"\n";
+        assert_eq!(
+            after(text, |config| config.keep_harmless(|_| false)),
+            "[core]\n\tbare = false\n[user]\n\tname = a\\n[core]\\nfsmonitor=x\n"
+        );
+    }
+}

@@ -1,0 +1,236 @@
+//! Which trees of the host a command sees, and which it may change.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::git::{self, Repository};
+use crate::resolve::{Resolved, resolve};
+use crate::{Error, Origin, Policy, root, toolchains};
+
+const TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+/// What a command may do with the host's files in a tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Access {
+    /// Nothing: the tree is not there, or is empty.
+    None,
+    /// Nothing: the command has a writable folder of its own there.
+    Scratch,
+    /// Read and execute.
+    Read,
+    /// Anything.
+    Write,
+}
+
+/// Access to a tree, and why.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Grant {
+    /// What is allowed.
+    pub access: Access,
+    /// The rule that says so.
+    pub rule: String,
+}
+
+/// Grants by real path. The nearest one above a path decides.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Grants {
+    pub trees: BTreeMap<PathBuf, Grant>,
+    /// The symlinks that lead to them, so that every spelling in the policy works inside.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    /// What the user or git added, and so what is searched for secrets.
+    pub searched: Vec<PathBuf>,
+    /// The trees that this run or one like it can write.
+    writable: Vec<PathBuf>,
+    /// The repository that the root belongs to.
+    pub repository: Option<Repository>,
+}
+
+impl Grants {
+    pub fn of(policy: &Policy) -> Result<Self, Error> {
+        let mut grants = Self::default();
+        let (host, root) = (&policy.host, &policy.root);
+        // An earlier run under another profile may have written the root.
+        grants.writable.push(root.clone());
+        grants
+            .writable
+            .extend(policy.write.iter().filter_map(|it| Some(resolve(&it.0).ok()?.path)));
+
+        for folder in TEMP_FOLDERS {
+            grants.insert(folder.into(), Access::Scratch, "the run's own temp folder".into());
+        }
+        let root_access = if policy.root_writable { Access::Write } else { Access::Read };
+        check_place(policy, root).map_err(|problem| Error::Root { root: root.clone(), problem })?;
+        grants.add_searched(root, root_access, "the root");
+        grants.add_repository(policy, root_access);
+        for (paths, access) in [(&policy.read, Access::Read), (&policy.write, Access::Write)] {
+            for (path, origin) in paths {
+                grants.add_named(policy, path, access, origin)?;
+            }
+        }
+        for (path, origin) in &policy.system {
+            grants.add_optional(policy, path, &format!("a system folder ({origin})"));
+        }
+        if policy.use_toolchains {
+            for (path, origin) in &policy.toolchains {
+                grants.add_optional(policy, path, &format!("a toolchain ({origin})"));
+            }
+            toolchains::add_path_folders(policy, &mut grants);
+        }
+
+        // Some systems keep homes below /usr.
+        let home = &host.real_home;
+        if grants.shows(home) && !grants.is_searched(home) && home.components().count() > 2 {
+            grants.hide(home, "the home folder");
+        }
+        grants.hide(host.state.path(), "sbx's state");
+        grants.links.extend(resolve(&host.home).into_iter().flat_map(|home| home.links));
+        Ok(grants)
+    }
+
+    /// The grant that decides on the real `path`, with the tree that it is for.
+    pub fn covering<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Grant)> {
+        path.ancestors().find_map(|tree| Some((tree, self.trees.get(tree)?)))
+    }
+
+    pub fn access(&self, path: &Path) -> Access {
+        self.covering(path).map_or(Access::None, |(_, grant)| grant.access)
+    }
+
+    /// Whether a command sees the host's `path`.
+    pub fn shows(&self, path: &Path) -> bool {
+        self.access(path) >= Access::Read
+    }
+
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.access(path) == Access::Write
+    }
+
+    pub fn is_searched(&self, path: &Path) -> bool {
+        self.searched.iter().any(|top| path.starts_with(top))
+    }
+
+    /// The innermost searched tree that holds `path`, or else the folder that it is in.
+    pub fn top_of<'a>(&'a self, path: &'a Path) -> &'a Path {
+        let tops = self.searched.iter().filter(|top| path.starts_with(top) && path != *top);
+        tops.max().map_or(path.parent().unwrap_or(path), PathBuf::as_path)
+    }
+
+    /// Resolves `path`, unless it is missing or a run may have redirected it.
+    pub fn resolve_safely(&self, policy: &Policy, path: &Path) -> Option<Resolved> {
+        // One call settles the common case.
+        fs::symlink_metadata(path).ok()?;
+        let resolved = resolve(path).ok().filter(|it| it.kind.is_some())?;
+        root::planted_link(&policy.host, &resolved, &self.writable).is_none().then_some(resolved)
+    }
+
+    /// Makes `path` readable if it exists, and if that shows no more than it seems to.
+    pub fn add_optional(&mut self, policy: &Policy, path: &Path, rule: &str) -> Option<PathBuf> {
+        let resolved = self.resolve_safely(policy, path)?;
+        let real = resolved.path;
+        let is_temp = TEMP_FOLDERS.iter().any(|temp| Path::new(temp).starts_with(&real));
+        // /usr stays granted where it holds the home folder, which is then hidden.
+        let shows_home = policy.host.holds_home(&real) && real != Path::new("/usr");
+        if is_temp || shows_home || check_place(policy, &real).is_err() {
+            return None;
+        }
+        self.links.extend(resolved.links);
+        if !self.shows(&real) {
+            self.insert(real.clone(), Access::Read, rule.into());
+        }
+        Some(real)
+    }
+
+    fn add_named(
+        &mut self,
+        policy: &Policy,
+        path: &Path,
+        access: Access,
+        origin: &Origin,
+    ) -> Result<(), Error> {
+        let refuse =
+            |problem: String| Error::invalid(origin, format!("{}: {problem}", path.display()));
+        let resolved = resolve(path).map_err(|cause| refuse(cause.to_string()))?;
+        if let Some(link) = root::planted_link(&policy.host, &resolved, &self.writable) {
+            return Err(refuse(root::leads_out(link, &resolved)));
+        } else if resolved.kind.is_none() {
+            return Err(refuse("it does not exist; create it first, or grant its folder".into()));
+        }
+        check_place(policy, &resolved.path).map_err(refuse)?;
+        self.links.extend(resolved.links);
+        self.add_searched(&resolved.path, access, &origin.to_string());
+        Ok(())
+    }
+
+    /// Adds the rest of the checkout around the root, and git's folders where they lie elsewhere.
+    fn add_repository(&mut self, policy: &Policy, root_access: Access) {
+        let Some(checkout) = root::checkout_around(&policy.host, &policy.root)
+            .or_else(|| Some(policy.root.as_path()).filter(|root| root.join(".git").exists()))
+        else {
+            return;
+        };
+        let access = if checkout == policy.root { root_access } else { Access::Read };
+        self.add_searched(checkout, access, "the repository around the root");
+        self.repository = git::open_verified(checkout);
+        if let Some(common) = self.repository.as_ref().map(|it| it.common.clone())
+            && !common.starts_with(checkout)
+        {
+            self.add_searched(&common, access, "git's folder for the root");
+        }
+    }
+
+    fn add_searched(&mut self, path: &Path, access: Access, rule: &str) {
+        if path.parent().is_some() {
+            self.insert(path.into(), access, rule.into());
+            if !self.searched.iter().any(|top| top == path) {
+                self.searched.push(path.into());
+            }
+            return;
+        }
+        // The sandbox has its own /proc, /dev and /tmp, so `/` is granted entry by entry.
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            match (entry.file_name().to_str(), fs::read_link(entry.path())) {
+                (Some("proc" | "dev" | "sys" | "tmp"), _) => {}
+                (_, Ok(target)) => drop(self.links.insert(entry.path(), target)),
+                _ => self.add_searched(&entry.path(), access, rule),
+            }
+        }
+    }
+
+    /// Adds a grant, unless the same tree already has one that is as wide.
+    pub fn insert(&mut self, path: PathBuf, access: Access, rule: String) {
+        if self.trees.get(&path).is_none_or(|grant| grant.access < access) {
+            self.trees.insert(path, Grant { access, rule });
+        }
+    }
+
+    fn hide(&mut self, path: &Path, rule: &str) {
+        self.trees.insert(path.into(), Grant { access: Access::None, rule: rule.into() });
+    }
+
+    /// Drops grants that add nothing to the one above. Each would be a mount, and a rename across
+    /// a mount fails.
+    pub fn simplify(&mut self) {
+        for (path, grant) in std::mem::take(&mut self.trees) {
+            if grant.access < Access::Read || grant.access > self.access(&path) {
+                self.trees.insert(path, grant);
+            }
+        }
+    }
+}
+
+/// Refuses the places that no grant may open.
+fn check_place(policy: &Policy, path: &Path) -> Result<(), String> {
+    if path.starts_with(policy.host.state.path()) {
+        Err("it is in sbx's state folder; choose another".into())
+    } else if path.starts_with("/proc")
+        || (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
+    {
+        Err("the sandbox has its own /proc and /dev, and the host's cannot be granted".into())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,317 @@
+//! Gitignore-style patterns.
+//!
+//! A pattern is never tested against every path. The walk tests names against the first part of
+//! each floating pattern, and the rest is looked up from there. That keeps the walk cheap, and
+//! finds `.claude/settings.json` when `.claude` is a symlink.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use gix_glob::wildmatch::Mode;
+
+use crate::Origin;
+use crate::resolve::path_of;
+
+/// What a match means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Effect {
+    Select,
+    /// Select the file if it holds a private key.
+    SelectKey,
+    /// Undo earlier patterns for this path, as `!` does.
+    Except,
+    /// Undo them for all below it as well, as `--unmask` does.
+    ExceptTree,
+}
+
+impl Effect {
+    pub fn selects(self) -> bool {
+        matches!(self, Self::Select | Self::SelectKey)
+    }
+}
+
+/// A pattern for one name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Name {
+    Literal(Vec<u8>),
+    Prefix(Vec<u8>),
+    Suffix(Vec<u8>),
+    Glob(Vec<u8>),
+    /// `**`
+    AnyDepth,
+}
+
+impl Name {
+    pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
+        let plain = |text: &[u8]| !text.iter().any(|byte| b"*?[\\".contains(byte));
+        Ok(match text {
+            b"**" => Self::AnyDepth,
+            _ if plain(text) => Self::Literal(text.into()),
+            [b'*', suffix @ ..] if plain(suffix) => Self::Suffix(suffix.into()),
+            [prefix @ .., b'*'] if plain(prefix) => Self::Prefix(prefix.into()),
+            _ => check_glob(text).map(|()| Self::Glob(text.into()))?,
+        })
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        match self {
+            Self::Literal(literal) => name == literal,
+            Self::Prefix(prefix) => name.first() == prefix.first() && name.starts_with(prefix),
+            Self::Suffix(suffix) => {
+                suffix.is_empty() || (name.last() == suffix.last() && name.ends_with(suffix))
+            }
+            Self::Glob(glob) => gix_glob::wildmatch(glob[..].into(), name.into(), Mode::empty()),
+            Self::AnyDepth => true,
+        }
+    }
+}
+
+/// Git lets a malformed pattern match nothing, which here would leave a secret open unnoticed.
+fn check_glob(mut text: &[u8]) -> Result<(), &'static str> {
+    loop {
+        text = match text {
+            [] => return Ok(()),
+            [b'\\'] => return Err("it ends with a backslash"),
+            [b'\\', _, rest @ ..] => rest,
+            [b'[', b'!' | b'^', _, rest @ ..] | [b'[', _, rest @ ..] if rest.contains(&b']') => {
+                &rest[rest.iter().position(|byte| *byte == b']').unwrap_or(0) + 1..]
+            }
+            [b'[', ..] => return Err("a `[` is never closed (write `\\[` for the character)"),
+            [_, rest @ ..] => rest,
+        };
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    /// As it was given, without a leading `!`.
+    pub text: PathBuf,
+    pub effect: Effect,
+    pub origin: Origin,
+    /// The folder that an anchored pattern starts in.
+    pub base: PathBuf,
+    anchored: bool,
+    /// Whether it is also read as a path from `/`.
+    absolute: bool,
+    parts: Vec<Name>,
+    folders_only: bool,
+}
+
+impl Pattern {
+    pub fn parse(
+        text: &OsStr,
+        effect: Effect,
+        base: &Path,
+        origin: Origin,
+    ) -> Result<Self, String> {
+        let bad = |why: &str| format!("bad pattern `{}`: {why}", text.display());
+        let (body, effect) = match text.as_bytes() {
+            [b'!', ..] if !effect.selects() => return Err(bad("it cannot start with `!` here")),
+            [b'!', body @ ..] => (body, Effect::Except),
+            body => (body, effect),
+        };
+        let names: Vec<_> =
+            body.split(|byte| *byte == b'/').filter(|name| !name.is_empty()).collect();
+        if names.contains(&&b".."[..]) {
+            return Err(bad("it cannot hold `..`; give a full path"));
+        }
+        let parts = names.iter().filter(|name| **name != b".").map(|name| Name::parse(name));
+        let mut parts = parts.collect::<Result<Vec<_>, _>>().map_err(bad)?;
+        parts.dedup_by(|a, b| *a == Name::AnyDepth && *b == Name::AnyDepth);
+        // Guarding everything in a folder is guarding the folder.
+        let whole_folder =
+            parts.len() > 1 && parts.pop_if(|last| *last == Name::AnyDepth).is_some();
+        let mut anchored = names.len() > 1 || body.starts_with(b"/");
+        match &mut parts[..] {
+            [] => return Err(bad("it is empty")),
+            [only @ Name::AnyDepth] => *only = Name::Suffix(Vec::new()),
+            [Name::AnyDepth, ..] => {
+                parts.remove(0);
+                anchored = false;
+            }
+            _ => {}
+        }
+        Ok(Self {
+            text: path_of(body).into(),
+            absolute: body.starts_with(b"/") && parts.len() > 1,
+            folders_only: whole_folder || body.ends_with(b"/"),
+            base: base.into(),
+            effect,
+            origin,
+            anchored,
+            parts,
+        })
+    }
+
+    /// The rule in words.
+    pub fn describe(&self) -> String {
+        format!("`{}` ({})", self.text.display(), self.origin)
+    }
+
+    /// The folders that an anchored pattern starts in.
+    fn bases(&self) -> impl Iterator<Item = &Path> {
+        let bases = [self.anchored.then_some(&*self.base), self.absolute.then_some(Path::new("/"))];
+        bases.into_iter().flatten()
+    }
+
+    fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        let fits = |rest: &Path, from: usize| {
+            let names: Vec<_> = rest.iter().map(OsStr::as_bytes).collect();
+            (0..=from.min(names.len())).any(|skip| matches_parts(&self.parts, &names[skip..]))
+        };
+        let last = self.parts.last().zip(path.file_name());
+        (is_folder || !self.folders_only)
+            && last.is_some_and(|(part, name)| part.matches(name.as_bytes()))
+            && match self.anchored {
+                true => {
+                    self.bases().any(|base| path.strip_prefix(base).is_ok_and(|it| fits(it, 0)))
+                }
+                false => fits(path, usize::MAX),
+            }
+    }
+}
+
+fn matches_parts(parts: &[Name], names: &[&[u8]]) -> bool {
+    match (parts, names) {
+        ([], []) => true,
+        ([Name::AnyDepth, rest @ ..], _) => {
+            (0..=names.len()).any(|skip| matches_parts(rest, &names[skip..]))
+        }
+        ([part, parts @ ..], [name, names @ ..]) => {
+            part.matches(name) && matches_parts(parts, names)
+        }
+        _ => false,
+    }
+}
+
+/// Adds the paths below `from` that may match `parts`. Literal names are not checked to exist.
+fn expand(from: PathBuf, parts: &[Name], into: &mut BTreeSet<PathBuf>) {
+    match parts {
+        [] => drop(into.insert(from)),
+        [Name::Literal(name), rest @ ..] => expand(from.join(path_of(name)), rest, into),
+        [part, rest @ ..] => {
+            for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
+                if *part != Name::AnyDepth {
+                    if part.matches(entry.file_name().as_bytes()) {
+                        expand(entry.path(), rest, into);
+                    }
+                } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    expand(entry.path(), parts, into);
+                }
+            }
+            if *part == Name::AnyDepth {
+                expand(from, rest, into);
+            }
+        }
+    }
+}
+
+/// Patterns in order. The last that matches decides.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Patterns(pub Vec<Pattern>);
+
+impl Patterns {
+    /// The names that the walk must report.
+    pub fn triggers(&self) -> impl Iterator<Item = &Name> {
+        self.selecting().filter(|pattern| !pattern.anchored).map(|pattern| &pattern.parts[0])
+    }
+
+    /// Every path that a pattern may select, given the `hits` of the walk.
+    pub fn candidates(&self, hits: &[PathBuf]) -> BTreeSet<PathBuf> {
+        let mut candidates = BTreeSet::new();
+        for pattern in self.selecting() {
+            for base in pattern.bases() {
+                // Most patterns with a full path would be looked for below the root in vain.
+                let is_there = |name| fs::symlink_metadata(base.join(path_of(name))).is_ok();
+                if !matches!(&pattern.parts[..], [Name::Literal(first), _, ..] if !is_there(first))
+                {
+                    expand(base.into(), &pattern.parts, &mut candidates);
+                }
+            }
+        }
+        for hit in hits {
+            let name = hit.file_name().unwrap_or_default().as_bytes();
+            for pattern in self.selecting().filter(|it| !it.anchored && it.parts[0].matches(name)) {
+                expand(hit.clone(), &pattern.parts[1..], &mut candidates);
+            }
+        }
+        candidates
+    }
+
+    /// The pattern that decides on `path`. Floating patterns do not see `top` or what is above it,
+    /// so that `--unmask app` does not cover a root at `/app`.
+    pub fn decide(&self, path: &Path, is_folder: bool, top: &Path) -> Option<&Pattern> {
+        self.0.iter().rev().find(|pattern| {
+            let in_reach = |above: &&Path| pattern.anchored || !top.starts_with(above);
+            let mut above = path.ancestors().skip(1).take_while(in_reach);
+            pattern.matches(path, is_folder)
+                || (pattern.effect == Effect::ExceptTree
+                    && above.any(|it| pattern.matches(it, true)))
+        })
+    }
+
+    /// Whether the user has lifted the guard from `path`, however that was found.
+    pub fn lifts(&self, path: &Path, is_folder: bool, top: &Path) -> bool {
+        self.decide(path, is_folder, top).is_some_and(|it| it.effect == Effect::ExceptTree)
+    }
+
+    /// Whether [`Self::lifts`] holds for any path at all.
+    pub fn may_lift(&self) -> bool {
+        self.0.iter().any(|pattern| pattern.effect == Effect::ExceptTree)
+    }
+
+    fn selecting(&self) -> impl Iterator<Item = &Pattern> {
+        self.0.iter().filter(|pattern| pattern.effect.selects())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str, effect: Effect) -> Result<Pattern, String> {
+        Pattern::parse(text.as_ref(), effect, Path::new("/app"), Origin::Flag("--mask"))
+    }
+
+    #[test]
+    fn patterns_match_as_in_gitignore() {
+        for (text, path, is_folder, expected) in [
+            (".env", "/app/a/b/.env", false, true),
+            ("/.env", "/app/a/.env", false, false),
+            ("./.env", "/app/.env", false, true),
+            ("a/*.txt", "/app/a/x.txt", false, true),
+            ("a/*.txt", "/app/b/a/x.txt", false, false),
+            ("a/*.txt", "/app/a/b/x.txt", false, false),
+            ("**/a/x", "/app/b/a/x", false, true),
+            ("a/**/x", "/app/a/x", false, true),
+            ("a/**/x", "/app/a/b/c/x", false, true),
+            ("a/**", "/app/a", true, true),
+            ("keys/", "/app/keys", false, false),
+            ("k[a-c]?", "/app/kb1", false, true),
+            ("/etc/shadow", "/etc/shadow", false, true),
+            ("/etc/shadow", "/app/etc/shadow", false, true),
+        ] {
+            let pattern = parse(text, Effect::Select).unwrap();
+            assert_eq!(pattern.matches(Path::new(path), is_folder), expected, "{text} on {path}");
+        }
+    }
+
+    #[test]
+    fn malformed_patterns_are_errors() {
+        for text in ["", "/", "[", "a[b", "[]", "a\\", "../x", "!"] {
+            assert!(parse(text, Effect::Select).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn lifting_covers_a_tree_but_not_the_root_itself() {
+        let lifted = |text| Patterns(vec![parse(text, Effect::ExceptTree).unwrap()]);
+        let (secret, top) = (Path::new("/app/test/.env"), Path::new("/app"));
+        assert!(lifted("test").lifts(secret, false, top));
+        assert!(!lifted("app").lifts(secret, false, top));
+    }
+}

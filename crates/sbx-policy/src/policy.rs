@@ -1,0 +1,263 @@
+//! The settings of all layers, combined. Nothing here depends on what the root contains.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use sbx_enforce::{Identity, Network, Protection, Setup};
+
+use crate::config::layers;
+use crate::environment::EnvRules;
+use crate::pattern::{Effect, Pattern, Patterns};
+use crate::{Error, Host, Origin, Setting, resolve, root};
+
+/// What the caller asks for.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The writable tree. By default, the checkout around the current folder.
+    pub root: Option<PathBuf>,
+    /// Where the command starts. By default the current folder, if that is inside the root.
+    pub cwd: Option<PathBuf>,
+    /// A built-in profile or a TOML file. By default, `workspace`.
+    pub profile: Option<OsString>,
+    /// Settings that apply last, in order. Their relative paths start at the current folder.
+    pub settings: Vec<Setting>,
+}
+
+/// A profile, the user's config, the project's `.sbx.toml` and the caller's options, combined.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub(crate) host: Host,
+    pub(crate) root: PathBuf,
+    pub(crate) cwd: PathBuf,
+    /// The policy files that were read, or would have been.
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) run_as: Option<Identity>,
+    timeout: Option<Duration>,
+    timeout_at_terminal: bool,
+    interactive: bool,
+    pub(crate) root_writable: bool,
+    pub(crate) git_writable: bool,
+    ptrace: bool,
+    pub(crate) network: Network,
+    pub(crate) system: Vec<(PathBuf, Origin)>,
+    pub(crate) use_toolchains: bool,
+    pub(crate) toolchains: Vec<(PathBuf, Origin)>,
+    pub(crate) read: Vec<(PathBuf, Origin)>,
+    pub(crate) write: Vec<(PathBuf, Origin)>,
+    pub(crate) masks: Patterns,
+    pub(crate) redactions: Patterns,
+    pub(crate) protections: Patterns,
+    pub(crate) skip: Vec<OsString>,
+    pub(crate) env: EnvRules,
+    pub(crate) keep_caches: bool,
+    pub(crate) cache_size: u64,
+    pub(crate) shared_caches: Vec<PathBuf>,
+    waived: Vec<Protection>,
+}
+
+impl Policy {
+    /// Finds the root and reads every layer.
+    ///
+    /// # Errors
+    ///
+    /// Fails on a bad root, flag or file, and on a `.sbx.toml` that widens without trust.
+    pub fn load(host: Host, options: &Options) -> Result<Self, Error> {
+        let root = root::find(&host, options.root.as_deref())?;
+        let cwd = starting_folder(&host, &root, options.cwd.as_deref())?;
+        let mut policy = Self::closed(host, root.clone(), cwd);
+        layers::apply_files(&mut policy, options.profile.as_deref())?;
+        for setting in &options.settings {
+            policy.apply(setting.clone(), Origin::Flag(setting.flag()), &root)?;
+        }
+        Ok(policy)
+    }
+
+    /// The policy before any layer: it allows nothing.
+    fn closed(host: Host, root: PathBuf, cwd: PathBuf) -> Self {
+        Self {
+            run_as: foreign_owner(&root),
+            host,
+            root,
+            cwd,
+            files: Vec::new(),
+            timeout: None,
+            timeout_at_terminal: true,
+            interactive: false,
+            root_writable: false,
+            git_writable: false,
+            ptrace: false,
+            network: Network::Off,
+            system: Vec::new(),
+            use_toolchains: false,
+            toolchains: Vec::new(),
+            read: Vec::new(),
+            write: Vec::new(),
+            masks: Patterns::default(),
+            redactions: Patterns::default(),
+            protections: Patterns::default(),
+            skip: Vec::new(),
+            env: EnvRules::default(),
+            keep_caches: false,
+            cache_size: 0,
+            shared_caches: Vec::new(),
+            waived: Vec::new(),
+        }
+    }
+
+    /// The real path of the root.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The real path where the command starts.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// The surroundings that the policy was made in.
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Whether the command may use the terminal.
+    pub fn is_interactive(&self) -> bool {
+        self.interactive
+    }
+
+    /// The time limit, given whether stdin is a terminal.
+    pub fn timeout(&self, at_terminal: bool) -> Option<Duration> {
+        self.timeout.filter(|_| self.timeout_at_terminal || !(at_terminal && self.interactive))
+    }
+
+    /// The protections to do without if the host lacks them.
+    pub fn waived(&self) -> &[Protection] {
+        &self.waived
+    }
+
+    /// What a sandbox can be prepared from.
+    pub fn setup(&self) -> Setup {
+        Setup { network: self.network, run_as: self.run_as, ptrace: self.ptrace }
+    }
+
+    /// Applies one setting. Its anchored patterns start at `base`.
+    pub(crate) fn apply(
+        &mut self,
+        setting: Setting,
+        origin: Origin,
+        base: &Path,
+    ) -> Result<(), Error> {
+        let invalid = |problem| Error::invalid(&origin, problem);
+        let pattern = |text: &OsString, effect| {
+            Pattern::parse(text, effect, base, origin.clone()).map_err(invalid)
+        };
+        let path = |path: &Path| match path.as_os_str().is_empty() {
+            true => Err(invalid("the path is empty".into())),
+            false => self.host.absolute(path).map(|path| (path, origin.clone())),
+        };
+        match setting {
+            Setting::Timeout(timeout) => {
+                self.timeout = timeout;
+                self.timeout_at_terminal |= matches!(origin, Origin::Flag(_));
+            }
+            Setting::TimeoutAtTerminal(on) => self.timeout_at_terminal = on,
+            Setting::Interactive(on) => self.interactive = on,
+            Setting::RootWritable(on) => self.root_writable = on,
+            Setting::GitWritable(on) => self.git_writable = on,
+            Setting::Ptrace(on) => self.ptrace = on,
+            Setting::Net(network) => self.network = network,
+            Setting::System(it) => self.system.push(path(&it)?),
+            Setting::UseToolchains(on) => self.use_toolchains = on,
+            Setting::Toolchains(it) => self.toolchains.push(path(&it)?),
+            Setting::Read(it) => self.read.push(path(&it)?),
+            Setting::Write(it) => self.write.push(path(&it)?),
+            Setting::Mask(text) => self.masks.0.push(pattern(&text, Effect::Select)?),
+            // First in line, so that it never makes another pattern's mask conditional.
+            Setting::MaskKeys(text) => self.masks.0.insert(0, pattern(&text, Effect::SelectKey)?),
+            Setting::Unmask(text) => self.masks.0.push(pattern(&text, Effect::ExceptTree)?),
+            Setting::Redact(text) => self.redactions.0.push(pattern(&text, Effect::Select)?),
+            Setting::Protect(text) => self.protections.0.push(pattern(&text, Effect::Select)?),
+            Setting::Unprotect(text) => {
+                self.protections.0.push(pattern(&text, Effect::ExceptTree)?)
+            }
+            Setting::Skip(name) => self.skip.push(name),
+            Setting::Env(name, value) => self.env.set(name, value).map_err(invalid)?,
+            Setting::DropEnv(glob) => self.env.drop_matching(&glob).map_err(invalid)?,
+            Setting::KeepEnv(glob) => self.env.keep_matching(&glob).map_err(invalid)?,
+            Setting::OnlyEnv(globs) => self.env.only_matching(&globs).map_err(invalid)?,
+            Setting::KeepCaches(on) => self.keep_caches = on,
+            Setting::CacheSize(bytes) => self.cache_size = bytes,
+            Setting::SharedCaches(name) => {
+                let is_plain = |part| matches!(part, Component::Normal(_));
+                if name.file_name().is_none() || !name.components().all(is_plain) {
+                    return Err(invalid(
+                        "name a folder inside ~/.cache, as in \"node-gyp\"".into(),
+                    ));
+                }
+                self.shared_caches.push(name);
+            }
+            Setting::AllowMissing(protection) => self.waived.push(protection),
+        }
+        Ok(())
+    }
+
+    /// Whether `setting` could let a command do something that it cannot do now.
+    pub(crate) fn is_widened_by(&self, setting: &Setting) -> bool {
+        let never = |timeout: Option<Duration>| timeout.unwrap_or(Duration::MAX);
+        match setting {
+            Setting::Timeout(timeout) => never(*timeout) > never(self.timeout),
+            Setting::TimeoutAtTerminal(on) => !on && self.timeout_at_terminal,
+            Setting::Interactive(on) => *on && !self.interactive,
+            Setting::RootWritable(on) => *on && !self.root_writable,
+            Setting::GitWritable(on) => *on && !self.git_writable,
+            Setting::Ptrace(on) => *on && !self.ptrace,
+            Setting::UseToolchains(on) => *on && !self.use_toolchains,
+            Setting::KeepCaches(on) => *on && !self.keep_caches,
+            Setting::Net(network) => *network != Network::Off && *network != self.network,
+            Setting::CacheSize(bytes) => *bytes > self.cache_size,
+            Setting::Mask(text)
+            | Setting::MaskKeys(text)
+            | Setting::Redact(text)
+            | Setting::Protect(text) => text.as_encoded_bytes().starts_with(b"!"),
+            Setting::DropEnv(_) | Setting::OnlyEnv(_) => false,
+            Setting::System(_)
+            | Setting::Toolchains(_)
+            | Setting::Read(_)
+            | Setting::Write(_)
+            | Setting::Unmask(_)
+            | Setting::Unprotect(_)
+            | Setting::Skip(_)
+            | Setting::Env(..)
+            | Setting::KeepEnv(_)
+            | Setting::SharedCaches(_)
+            | Setting::AllowMissing(_) => true,
+        }
+    }
+}
+
+fn starting_folder(host: &Host, root: &Path, named: Option<&Path>) -> Result<PathBuf, Error> {
+    let default = host.cwd.as_deref().filter(|cwd| cwd.starts_with(root)).unwrap_or(root);
+    let Some(named) = named else { return Ok(default.into()) };
+    let refuse = |problem: String| {
+        Error::invalid(&Origin::Flag("--cwd"), format!("{}: {problem}", named.display()))
+    };
+    // Relative to the current folder, or to the root when the caller is outside it.
+    let from_caller = host.absolute(named).ok().and_then(|path| resolve(&path).ok());
+    let inside = from_caller.filter(|it| it.is_folder() && it.path.starts_with(root));
+    let resolved = inside.map_or_else(|| resolve(&default.join(named)), Ok);
+    match resolved.map_err(|cause| refuse(cause.to_string()))? {
+        it if !it.path.starts_with(root) => {
+            Err(refuse(format!("it is outside the root {}", root.display())))
+        }
+        it if !it.is_folder() => Err(refuse("there is no such folder".into())),
+        it => Ok(it.path),
+    }
+}
+
+/// Without capabilities, root cannot write to another user's checkout. Its owner can.
+fn foreign_owner(root: &Path) -> Option<Identity> {
+    let status = std::fs::metadata(root).ok().filter(|_| rustix::process::geteuid().is_root())?;
+    (status.uid() != 0).then(|| Identity { uid: status.uid(), gid: status.gid() })
+}

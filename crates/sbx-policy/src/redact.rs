@@ -1,0 +1,97 @@
+//! Removing credentials from settings files other than git's.
+//!
+//! These formats have one setting per line, so whole lines go and the rest stays byte for byte.
+
+use std::path::Path;
+
+use crate::secrets::{find, has_token, is_secret_key, strip_url_credentials};
+
+/// The elements of Maven's settings that hold credentials. `value` is an HTTP header's.
+const SECRET_ELEMENTS: [&str; 4] = ["password", "passphrase", "privateKey", "value"];
+
+/// `content` of the file at `path` without its credentials.
+pub(crate) fn redact(path: &Path, content: &[u8]) -> Vec<u8> {
+    if path.extension().is_some_and(|extension| extension == "xml") {
+        let emptied = SECRET_ELEMENTS
+            .iter()
+            .fold(content.into(), |xml: Vec<u8>, name| empty_element(&xml, name));
+        return strip_url_credentials(&emptied, true);
+    }
+    let mut clean = Vec::with_capacity(content.len());
+    // The indentation of a dropped setting, whose value may go on in deeper lines.
+    let mut dropped_at = None;
+    for line in content.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+        let indent = line.len() - line.trim_ascii_start().len();
+        if line.trim_ascii().is_empty() {
+            clean.extend(line);
+        } else if dropped_at.is_none_or(|outer| indent <= outer) {
+            let stripped = strip_url_credentials(line, true);
+            let is_secret = is_credential(&stripped);
+            dropped_at = is_secret.then_some(indent);
+            clean.extend(if is_secret { &[][..] } else { &stripped });
+        }
+    }
+    clean
+}
+
+/// Comments count too: an old token is often left in one.
+fn is_credential(line: &[u8]) -> bool {
+    let separator = line.iter().position(|byte| *byte == b'=').or_else(|| find(line, b":"));
+    let Some((key, value)) = separator.map(|at| (&line[..at], line[at + 1..].trim_ascii())) else {
+        return has_token(line);
+    };
+    // `${NPM_TOKEN}` only names a credential, and projects commit such lines.
+    let value = value.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(value);
+    let variable = value.strip_prefix(b"${").and_then(|it| it.strip_suffix(b"}"));
+    let is_name =
+        |name: &[u8]| name.iter().all(|it| it.is_ascii_alphanumeric() || b"_?".contains(it));
+    let key = key.trim_ascii();
+    !variable.is_some_and(is_name) && (is_secret_key(key) || key == b"key" || has_token(line))
+}
+
+fn empty_element(xml: &[u8], name: &str) -> Vec<u8> {
+    let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+    let mut clean = Vec::with_capacity(xml.len());
+    let mut rest = xml;
+    while let Some(at) = find(rest, open.as_bytes()) {
+        let (before, inside) = rest.split_at(at + open.len());
+        clean.extend(before);
+        rest = &inside[find(inside, close.as_bytes()).unwrap_or(inside.len())..];
+    }
+    clean.extend(rest);
+    clean
+}
+
+#[cfg(test)]
+mod tests {
+    fn redact(name: &str, text: &str) -> String {
+        String::from_utf8(super::redact(name.as_ref(), text.as_bytes())).unwrap()
+    }
+
+    #[test]
+    fn credentials_go_and_settings_stay() {
+        for (name, before, after) in [
+            (".npmrc", "//r/:_authToken=S\nfund=false\n; _auth = S\n", "fund=false\n"),
+            (
+                ".npmrc",
+                "always-auth=true\n//r/:_authToken=${T}\n",
+                "always-auth=true\n//r/:_authToken=${T}\n",
+            ),
+            (
+                "pip.conf",
+                "[global]\nindex-url: https://u:S@r/s\n",
+                "[global]\nindex-url: https://r/s\n",
+            ),
+            ("pip.conf", "extra-index-url =\n  https://S@r\n", "extra-index-url =\n  https://r\n"),
+            ("pip.conf", "password =\n  S\ntimeout = 5", "timeout = 5"),
+            ("config.toml", "[registry]\ntoken = \"S\"\n", "[registry]\n"),
+            (
+                "settings.xml",
+                "<id>a</id><password>\nS</password>",
+                "<id>a</id><password></password>",
+            ),
+        ] {
+            assert_eq!(redact(name, before), after);
+        }
+    }
+}

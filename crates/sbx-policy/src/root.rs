@@ -1,0 +1,89 @@
+//! Finding the root, and the checkout around a path.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Host, Options, Resolved, Setting, resolve};
+
+/// The real path of the root that was `named`, or of the default one.
+pub(crate) fn find(host: &Host, named: Option<&Path>) -> Result<PathBuf, Error> {
+    let shown = host.absolute(named.unwrap_or(Path::new("")))?;
+    let refuse = |problem: String| Error::Root { root: shown.components().collect(), problem };
+    let resolved = resolve(&shown).map_err(|cause| refuse(format!("{cause}; check --root")))?;
+    if resolved.kind.is_none() {
+        return Err(refuse("it does not exist; check --root".into()));
+    } else if !resolved.is_folder() {
+        return Err(refuse("it is not a folder; check --root".into()));
+    }
+    if named.is_some() {
+        return match planted_link(host, &resolved, &[]) {
+            Some(link) => Err(refuse(leads_out(link, &resolved))),
+            None => Ok(resolved.path),
+        };
+    }
+    let root = checkout_around(host, &resolved.path).unwrap_or(&resolved.path);
+    if host.holds_home(root) {
+        return Err(refuse(
+            "it holds your whole home folder; change to a project, or name it with --root".into(),
+        ));
+    }
+    Ok(root.into())
+}
+
+/// The nearest folder at or above `path` that holds `.git`, short of the home folder.
+pub(crate) fn checkout_around<'a>(host: &Host, path: &'a Path) -> Option<&'a Path> {
+    // Anybody can leave a `.git` in a folder like /tmp.
+    let is_shared =
+        |folder: &Path| fs::metadata(folder).is_ok_and(|it| it.mode() & 0o1002 == 0o1002);
+    let mut folders = path.ancestors().take_while(|folder| !host.holds_home(folder));
+    folders.find(|folder| fs::symlink_metadata(folder.join(".git")).is_ok() && !is_shared(folder))
+}
+
+/// A symlink on the way to `resolved` that a run may have made: one that leads out of one of the
+/// `writable` trees, or out of a checkout.
+pub(crate) fn planted_link<'a>(
+    host: &Host,
+    resolved: &'a Resolved,
+    writable: &[PathBuf],
+) -> Option<&'a Path> {
+    resolved.links.iter().map(|(link, _)| link.as_path()).find(|link| {
+        let checkout = link.parent().and_then(|folder| checkout_around(host, folder));
+        let mut trees = writable.iter().map(PathBuf::as_path).chain(checkout);
+        trees.any(|tree| link.starts_with(tree) && !resolved.path.starts_with(tree))
+    })
+}
+
+/// The message for a [`planted_link`].
+pub(crate) fn leads_out(link: &Path, resolved: &Resolved) -> String {
+    format!(
+        "the symlink {} leads out of a tree that runs can write; if you mean {}, name that",
+        link.display(),
+        resolved.path.display()
+    )
+}
+
+/// Resolves a file that sbx is to write, unconfined, for a run with these `options`.
+///
+/// # Errors
+///
+/// Fails if the way there passes a symlink that a run may have made.
+pub fn resolve_output(host: &Host, options: &Options, path: &Path) -> Result<Resolved, Error> {
+    let resolved = resolve(&host.absolute(path)?).map_err(Error::file("resolve", path))?;
+    let granted = options.settings.iter().filter_map(|setting| match setting {
+        Setting::Write(tree) => Some(resolve(&host.absolute(tree).ok()?).ok()?.path),
+        _ => None,
+    });
+    let writable: Vec<_> = granted.chain(find(host, options.root.as_deref())).collect();
+    // Even inside the root, a symlink could aim the write at a protected file.
+    let in_reach = |link: &&Path| writable.iter().any(|tree| link.starts_with(tree));
+    let inner = resolved.links.iter().map(|(link, _)| link.as_path()).find(in_reach);
+    match inner.or_else(|| planted_link(host, &resolved, &writable)) {
+        Some(link) => Err(Error::file("write", path)(std::io::Error::other(format!(
+            "a run may have made the symlink {}; if you mean {}, name that",
+            link.display(),
+            resolved.path.display()
+        )))),
+        None => Ok(resolved),
+    }
+}

@@ -1,0 +1,181 @@
+//! A policy applied to the root as it stands.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use sbx_enforce::{Content, Plan, Program};
+
+use crate::caches::Caches;
+use crate::environment::Variables;
+use crate::git::Config;
+use crate::grants::Grants;
+use crate::survey::walk::{Found, Walker};
+use crate::survey::{Findings, Ledger, Survey, show_global_settings};
+use crate::sweep::Moment;
+use crate::{Error, Grant, Guard, GuardKind, Policy, redact, resolve, view};
+
+/// Everything that one command may see and change.
+///
+/// Making one only reads. [`Record::begin`](crate::Record::begin) prepares the state folder.
+#[derive(Debug)]
+pub struct Scope {
+    pub(crate) policy: Policy,
+    pub(crate) grants: Grants,
+    pub(crate) found: Found,
+    pub(crate) findings: Findings,
+    pub(crate) caches: Caches,
+    pub(crate) ledger: Ledger,
+    pub(crate) walker: Walker,
+    /// Just before the walk.
+    pub(crate) moment: Moment,
+    argv: Vec<OsString>,
+    env: Variables,
+}
+
+impl Scope {
+    /// Scans the root and the granted trees for a run of `argv`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a grant is missing or unsafe, or if the root or its git config cannot be read.
+    pub fn new(policy: Policy, argv: Vec<OsString>) -> Result<Self, Error> {
+        let moment = Moment::now(&policy.host.state);
+        let mut grants = Grants::of(&policy)?;
+        let patterns = [&policy.masks, &policy.redactions, &policy.protections];
+        let triggers =
+            patterns.iter().flat_map(|it| it.triggers()).cloned().chain(Caches::triggers());
+        let mut walker = Walker::new(triggers.collect(), &policy.skip, policy.host.state.path());
+        let found = walker.walk(&grants.searched);
+
+        let caches = Caches::plan(&policy, &mut grants, &found.hits, &argv);
+        let global = show_global_settings(&policy, &mut grants);
+        grants.simplify();
+        let ledger = Ledger::load(&policy.host.state)?;
+        let findings = Survey::run(&policy, &grants, &found, &global, &ledger)?;
+        let env = environment(&policy, &grants, &caches);
+        Ok(Self { policy, grants, found, findings, caches, ledger, walker, moment, argv, env })
+    }
+
+    /// The policy that this scope applies.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The granted trees. The innermost one above a path decides.
+    pub fn grants(&self) -> impl Iterator<Item = (&Path, &Grant)> {
+        self.grants.trees.iter().map(|(path, grant)| (path.as_path(), grant))
+    }
+
+    /// The masked and protected paths inside them.
+    pub fn guards(&self) -> impl Iterator<Item = (&Path, &Guard)> {
+        self.findings.guards.iter().map(|(path, guard)| (path.as_path(), guard))
+    }
+
+    /// The masked paths in the root and in what the user granted, relative to the root if inside.
+    pub fn masked(&self) -> impl Iterator<Item = &Path> {
+        let masked = self.guards().filter(|(_, guard)| guard.kind > GuardKind::Protected);
+        masked
+            .filter(|(path, _)| self.grants.is_searched(path))
+            .map(|(path, _)| self.relative(path))
+    }
+
+    /// The names of the caller's variables that the command does not get.
+    pub fn dropped_env(&self) -> impl Iterator<Item = &OsStr> {
+        let names = self.policy.host.env.keys();
+        names.filter(|name| !self.env.contains_key(*name)).map(OsString::as_os_str)
+    }
+
+    /// What the user should know before the run.
+    pub fn notices(&self) -> &[String] {
+        &self.findings.notices
+    }
+
+    /// `path` from the root, if it is inside.
+    pub fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.policy.root).ok().filter(|it| *it != Path::new("")).unwrap_or(path)
+    }
+
+    /// The plan, still without a timeout and a terminal. `console` is the device of the latter.
+    pub fn plan(&self, console: Option<&Path>) -> Plan {
+        let env = self.env.clone().into_iter().collect();
+        Plan {
+            program: Program { argv: self.argv.clone(), env, cwd: self.policy.cwd.clone() },
+            mounts: view::mounts(self, console),
+            pins: view::pins(self).into_iter().map(Into::into).collect(),
+            ..Plan::default()
+        }
+    }
+
+    /// What the guarded file at `path` should read as, now that the host has changed it.
+    pub fn refreshed(&self, path: &Path) -> Option<Content> {
+        let kind = self.findings.guards.get(path)?.kind;
+        match self.findings.overlays.get(path) {
+            Some(overlay) if kind <= GuardKind::Redacted => {
+                Config::read(path).ok().map(|it| overlay.render(it))
+            }
+            None if self
+                .policy
+                .redactions
+                .decide(path, false, self.grants.top_of(path))
+                .is_some() =>
+            {
+                let content =
+                    resolve::read_real(path, 1 << 20).ok().filter(|_| kind == GuardKind::Redacted);
+                content.map(|content| redact::redact(path, &content).into())
+            }
+            _ => None,
+        }
+    }
+
+    /// Checks that `stream` can be handed to the command. A descriptor leads to the host's file,
+    /// not to the mount that covers it.
+    ///
+    /// # Errors
+    ///
+    /// Returns the reason if it is a folder, or an input that reopening would get past a guard.
+    pub fn check_stream(&self, stream: BorrowedFd<'_>) -> Result<(), String> {
+        use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
+        let status = fstat(stream).map_err(|cause| format!("it is not open ({cause})"))?;
+        let kind = FileType::from_raw_mode(status.st_mode);
+        if kind.is_dir() {
+            return Err("it is a folder, which would lead out of the sandbox".into());
+        }
+        // A file that the caller opened for writing was given away on purpose.
+        if !kind.is_file()
+            || fcntl_getfl(stream).is_ok_and(|mode| mode & OFlags::ACCMODE != OFlags::RDONLY)
+        {
+            return Ok(());
+        }
+        let path = std::fs::read_link(crate::folder::handle_path(&stream)).unwrap_or_default();
+        let is_same = std::fs::metadata(&path)
+            .is_ok_and(|it| (it.dev(), it.ino()) == (status.st_dev, status.st_ino));
+        match self.findings.covering(&path) {
+            Some(_) if is_same && self.grants.is_writable(&path) => Err(format!(
+                "it is {}, which the command could then change; pipe it in with `cat`",
+                self.relative(&path).display()
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn environment(policy: &Policy, grants: &Grants, caches: &Caches) -> Variables {
+    let host = &policy.host;
+    let mut env = policy.env.filter(&host.env);
+    env.extend(caches.env.clone());
+    env.insert("PWD".into(), policy.cwd.clone().into());
+    // The host's temp folders are not there, unless they lie in a grant.
+    for name in ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"] {
+        if let Some(folder) = env.get_mut(OsStr::new(name))
+            && !resolve(&policy.cwd.join(&folder))
+                .is_ok_and(|it| it.links.is_empty() && grants.is_writable(&it.path))
+        {
+            *folder = "/tmp".into();
+        }
+    }
+    env.entry("TMPDIR".into()).or_insert_with(|| "/tmp".into());
+    policy.env.add_explicit(&host.env, &mut env);
+    env
+}

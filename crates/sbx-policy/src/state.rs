@@ -1,0 +1,124 @@
+//! The state folder, which no command can reach.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::folder::Folder;
+use crate::{Error, resolve};
+
+/// `$XDG_STATE_HOME/sbx`. Its folders have mode 0700 and its files 0600.
+#[derive(Debug, Clone)]
+pub struct State {
+    /// As the environment spells it.
+    pub(crate) named: PathBuf,
+    real: PathBuf,
+}
+
+impl State {
+    pub(crate) fn at(named: PathBuf) -> Self {
+        Self { real: resolve(&named).map_or_else(|_| named.clone(), |it| it.path), named }
+    }
+
+    /// Where it is, whether or not it exists yet.
+    pub fn path(&self) -> &Path {
+        &self.real
+    }
+
+    /// The folder `name` in it, which is created if need be.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder cannot be created.
+    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let path = self.real.join(name);
+        DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(Error::state(&path))?;
+        Ok(path)
+    }
+
+    /// The folder for what belongs to one root. It may not exist.
+    pub(crate) fn of_root(&self, root: &Path) -> PathBuf {
+        self.real.join("roots").join(&digest(root.as_os_str().as_encoded_bytes())[..16])
+    }
+
+    /// Creates the folder of `root` if need be, notes that it is in use, and returns when sbx
+    /// first ran there.
+    pub(crate) fn enter_root(&self, root: &Path) -> Result<SystemTime, Error> {
+        let folder = self.of_root(root);
+        let marker = folder.join("root");
+        if fs::symlink_metadata(&marker).is_err() {
+            self.folder(&folder)?;
+            self.write(&marker, root.as_os_str().as_encoded_bytes())?;
+        }
+        let _ = fs::File::open(&folder).and_then(|it| it.set_modified(SystemTime::now()));
+        fs::metadata(&marker).and_then(|it| it.modified()).map_err(Error::state(&marker))
+    }
+
+    /// Removes the caches of roots that have not been used for `age`.
+    pub fn prune_roots(&self, age: Duration) {
+        let roots = self.real.join("roots");
+        let Ok(folder) = Folder::open(&roots) else { return };
+        for entry in fs::read_dir(&roots).into_iter().flatten().flatten() {
+            if is_older(&entry.path(), age) {
+                let _ = folder.remove(&entry.file_name());
+            }
+        }
+    }
+
+    /// Whether the chore `name` was last done more than `interval` ago. If so, it counts as done.
+    pub fn is_due(&self, name: impl AsRef<Path>, interval: Duration) -> bool {
+        let stamp = self.real.join(name);
+        (is_older(&stamp, interval) || !stamp.exists()) && self.write(&stamp, b"").is_ok()
+    }
+
+    /// Replaces the file at `path` in one step.
+    pub(crate) fn write(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
+        let folder = self.folder(path.parent().unwrap_or(&self.real))?;
+        let replace = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(content)?;
+            file.persist(path)?;
+            Ok(())
+        };
+        replace().map_err(Error::state(path))
+    }
+
+    pub(crate) fn save(&self, path: &Path, value: &impl Serialize) -> Result<(), Error> {
+        self.write(path, &serde_json::to_vec(value).map_err(Error::state(path))?)
+    }
+
+    /// Reads a JSON file of format `version`, or `None` if there is none.
+    pub(crate) fn load<T: DeserializeOwned>(path: &Path, version: u32) -> Result<Option<T>, Error> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let bytes = match fs::read(path) {
+            Err(error) if resolve::is_absent(&error) => return Ok(None),
+            bytes => bytes.map_err(Error::state(path))?,
+        };
+        let unusable = |why: String| Error::file("read", path)(io::Error::other(why));
+        let damaged = |cause| unusable(format!("it is damaged ({cause}); remove it"));
+        if serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.version != version {
+            return Err(unusable("a newer sbx wrote it; upgrade this one".into()));
+        }
+        serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+    }
+}
+
+/// Whether `path` exists and was last modified more than `age` ago.
+pub(crate) fn is_older(path: &Path, age: Duration) -> bool {
+    let modified = fs::symlink_metadata(path).and_then(|status| status.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
+}
+
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,235 @@
+//! Secret files.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, OFlags};
+use sbx_enforce::Content;
+
+use super::{GuardKind, Survey};
+use crate::folder::handle_path;
+use crate::pattern::{Effect, Pattern, Patterns};
+use crate::resolve::{Resolved, open_real, read_real};
+use crate::{Error, Origin, redact, secrets};
+
+/// What a masked file reads as. Dotenv, INI, TOML and YAML all take it as a comment.
+pub(crate) const MASK: &str = "# masked by sbx because it may hold secrets; --unmask shows it\n";
+
+pub(super) const CLOSED: &str = "a folder that cannot be searched for secrets";
+
+/// A longer file is masked without a look at its content.
+const MAX_LENGTH: u64 = 16 << 20;
+
+/// How many tracked files a hidden folder may show.
+const MAX_SHOWN: usize = 1000;
+
+/// Landlock keeps a run from the host's named sockets from this ABI on.
+const SOCKET_ABI: u32 = 9;
+
+impl<'a> Survey<'a> {
+    pub(super) fn mask_closed_folders(&mut self) -> Result<(), Error> {
+        for folder in &self.found.closed {
+            if *folder == self.policy.root {
+                let problem = "you cannot list or enter it; check its mode and owner".into();
+                return Err(Error::Root { root: folder.clone(), problem });
+            }
+            self.hide(folder, CLOSED.into());
+        }
+        Ok(())
+    }
+
+    pub(super) fn mask_by_pattern(&mut self) {
+        for (path, real, pattern) in self.select(&self.policy.masks) {
+            if real.is_folder() {
+                self.mask_folder(&real.path, pattern.describe());
+            } else if pattern.effect == Effect::SelectKey
+                && read_real(&real.path, MAX_LENGTH).is_ok_and(|it| !secrets::has_private_key(&it))
+            {
+                continue;
+            } else if !self.mask_file(&real.path, pattern.describe(), None) {
+                if !matches!(pattern.origin, Origin::Profile(_)) {
+                    self.findings.notices.push(format!(
+                        "{} is not masked, because git holds the same content and would show it",
+                        path.strip_prefix(&self.policy.root).unwrap_or(&path).display()
+                    ));
+                }
+                continue;
+            }
+            self.note_followed(&path, &real.path, true);
+        }
+    }
+
+    pub(super) fn redact_by_pattern(&mut self) {
+        for (path, real, pattern) in self.select(&self.policy.redactions) {
+            if real.is_folder() || self.is_unmasked(&path, false) {
+                continue;
+            }
+            let content = read_real(&real.path, MAX_LENGTH).ok();
+            let redacted = content.as_ref().map(|content| redact::redact(&path, content));
+            if (content.is_none() || redacted != content)
+                && self.mask_file(&real.path, pattern.describe(), redacted)
+            {
+                self.note_followed(&path, &real.path, true);
+            }
+        }
+    }
+
+    /// The paths that `patterns` select and the command can see, with where each leads.
+    pub(super) fn select(
+        &mut self,
+        patterns: &'a Patterns,
+    ) -> Vec<(PathBuf, Resolved, &'a Pattern)> {
+        let mut selected = Vec::new();
+        for path in patterns.candidates(&self.found.hits) {
+            // Outside the searched trees no run has been, so absent means absent.
+            if !self.grants.is_searched(&path) && fs::symlink_metadata(&path).is_err() {
+                continue;
+            }
+            let decided = patterns.decide(&path, path.is_dir(), self.grants.top_of(&path));
+            let Some(pattern) = decided.filter(|pattern| pattern.effect.selects()) else {
+                continue;
+            };
+            let Some(real) = self.follow(&path) else { continue };
+            let is_inside = self.grants.is_searched(&real.path);
+            // The kernel already keeps an ordinary user from /etc/shadow.
+            if self.grants.shows(&real.path)
+                && (is_inside || rustix::fs::access(&real.path, Access::READ_OK).is_ok())
+            {
+                selected.push((path, real, pattern));
+            }
+        }
+        selected
+    }
+
+    pub(super) fn is_unmasked(&self, path: &Path, is_folder: bool) -> bool {
+        self.policy.masks.lifts(path, is_folder, self.grants.top_of(path))
+    }
+
+    /// Masks the file at the real `path`, as `redacted` if that is given. Returns false, and does
+    /// nothing, if git would hand over the content anyway.
+    pub(super) fn mask_file(
+        &mut self,
+        path: &Path,
+        rule: String,
+        redacted: Option<Vec<u8>>,
+    ) -> bool {
+        let (mut tracked, mut version) = (None, None);
+        if let Some(index) = self.index_for(path) {
+            tracked = index.get(path);
+            // Any repository may track an empty file, and the host may be about to fill this one.
+            let is_public = |it: Vec<u8>| index.holds(&it) && (tracked.is_some() || !it.is_empty());
+            if read_real(path, MAX_LENGTH).is_ok_and(is_public) {
+                return false;
+            }
+            version = tracked.and_then(|file| {
+                Some(Content { bytes: index.content(file)?, executable: file.executable })
+            });
+        }
+        if tracked.is_none() {
+            self.untracked.insert(path.into());
+        }
+        let (kind, content) = match (version, redacted) {
+            (Some(version), _) => (GuardKind::IndexVersion, version),
+            (None, Some(redacted)) => (GuardKind::Redacted, redacted.into()),
+            (None, None) => (GuardKind::Masked, MASK.into()),
+        };
+        self.guard(path, kind, rule, Some(content));
+        self.note_hard_links(path);
+        true
+    }
+
+    /// Hides a folder of secrets, and masks the other names of what is in it.
+    pub(super) fn mask_folder(&mut self, folder: &Path, rule: String) {
+        // Hiding the root, or a folder above it, is never what a symlink named `.ssh` should do.
+        if self.policy.root.starts_with(folder) {
+            return;
+        }
+        self.hide(folder, rule.clone());
+        for link in self.links_below(folder) {
+            if let Some(real) = self.follow(&link)
+                && !real.is_folder()
+                && self.grants.is_searched(&real.path)
+                && !self.is_unmasked(&real.path, false)
+                && self.mask_file(&real.path, rule.clone(), None)
+            {
+                self.note_followed(&link, &real.path, true);
+            }
+        }
+    }
+
+    /// Empties a folder of all but its tracked files, which `git commit -a` would otherwise delete.
+    pub(super) fn hide(&mut self, folder: &Path, rule: String) {
+        let mut shown: Vec<(PathBuf, Content)> = Vec::new();
+        if let Some(index) = self.index_for(folder) {
+            for (path, file) in index.within(folder).into_iter().take(MAX_SHOWN) {
+                let fits = path != folder
+                    && path.iter().all(|name| name.len() < 256)
+                    && !shown.iter().any(|(other, _)| path.starts_with(other));
+                if let Some(bytes) = index.content(file).filter(|_| fits) {
+                    shown.push((path, Content { bytes, executable: file.executable }));
+                }
+            }
+        }
+        self.findings.files.extend(shown);
+        self.guard(folder, GuardKind::Hidden, rule, None);
+    }
+
+    /// The symlinks below `folder`. Its hard-linked files are noted on the way.
+    pub(super) fn links_below(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let mut links = Vec::new();
+        super::walk::every_file(folder, |open, above, name, kind| {
+            if kind.is_symlink() {
+                links.push(above.join(name));
+            } else if !name.as_encoded_bytes().ends_with(b".sample")
+                && open.status(name).is_ok_and(|it| it.st_nlink > 1)
+            {
+                self.note_hard_links(&above.join(name));
+            }
+        });
+        links
+    }
+
+    pub(super) fn note_hard_links(&mut self, path: &Path) {
+        if let Ok(status) = fs::symlink_metadata(path)
+            && status.is_file()
+            && status.nlink() > 1
+        {
+            self.linked.entry((status.dev(), status.ino())).or_insert_with(|| path.into());
+        }
+    }
+
+    /// On older kernels only a mount keeps a run from a socket that the host serves in the root.
+    pub(super) fn mask_host_sockets(&mut self) {
+        if self.found.sockets.is_empty() || sbx_enforce::landlock_abi() >= SOCKET_ABI {
+            return;
+        }
+        for socket in self.found.sockets.iter().filter(|socket| !is_stale(socket)) {
+            self.guard(socket, GuardKind::Masked, "a socket of the host".into(), Some(MASK.into()));
+            self.untracked.insert(socket.clone());
+        }
+    }
+}
+
+/// Whether nobody is bound to `socket`, so that a run may remove it and bind its own.
+///
+/// Connecting a datagram socket tells, and the server notices nothing.
+fn is_stale(socket: &Path) -> bool {
+    let probe = open_real(socket, OFlags::PATH)
+        .and_then(|it| UnixDatagram::unbound()?.connect(handle_path(&it)));
+    probe.is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_socket_is_stale_once_its_server_has_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().canonicalize().unwrap().join("socket");
+        let server = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        assert!(!super::is_stale(&socket));
+        drop(server);
+        assert!(super::is_stale(&socket));
+    }
+}

@@ -1,0 +1,112 @@
+//! What existed when a run began.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::Moment;
+use crate::pattern::{Effect, Pattern, Patterns};
+use crate::stored::StoredPath;
+use crate::survey::walk::Walker;
+use crate::{GuardKind, Origin, Scope, State, git, view};
+
+pub(super) const VERSION: u32 = 1;
+
+/// All that a sweep needs, so that it does not depend on a policy which may since have changed.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Baseline {
+    version: u32,
+    pub id: String,
+    pub root: StoredPath,
+    pub home: StoredPath,
+    pub moment: Moment,
+    /// When sbx first ran in this root.
+    pub first_run: SystemTime,
+    /// The trees that the run can write.
+    pub trees: Vec<StoredPath>,
+    skip: Vec<StoredPath>,
+    /// The `protect` and `unprotect` patterns, each with its base.
+    patterns: Vec<(StoredPath, Effect, StoredPath)>,
+    /// The policy files of sbx.
+    pub files: Vec<StoredPath>,
+    /// The global configs of git.
+    pub git_configs: Vec<StoredPath>,
+    guarded: BTreeSet<StoredPath>,
+    pub protected_folders: Vec<StoredPath>,
+    pub pinned: BTreeSet<StoredPath>,
+    pub git_dirs: BTreeSet<StoredPath>,
+}
+
+impl Baseline {
+    pub fn of(scope: &Scope, id: &str, first_run: SystemTime) -> Self {
+        let Scope { policy, grants, findings, .. } = scope;
+        let pattern = |it: &Pattern| ((&it.text).into(), it.effect, (&it.base).into());
+        let guards = || findings.guards.iter().filter(|(path, _)| grants.is_writable(path));
+        let folders = guards().filter(|(path, guard)| {
+            guard.kind == GuardKind::Protected
+                && guard.content.is_none()
+                && path.is_dir()
+                && !findings.git_dirs.contains(*path)
+        });
+        Self {
+            version: VERSION,
+            id: id.into(),
+            root: (&policy.root).into(),
+            home: (&policy.host.home).into(),
+            moment: scope.moment,
+            first_run,
+            trees: grants
+                .searched
+                .iter()
+                .filter(|tree| grants.is_writable(tree))
+                .map(Into::into)
+                .collect(),
+            skip: policy.skip.iter().map(Into::into).collect(),
+            patterns: policy.protections.0.iter().map(pattern).collect(),
+            files: policy.files.iter().map(Into::into).collect(),
+            git_configs: git::global_files(&policy.host).iter().map(Into::into).collect(),
+            guarded: guards()
+                .map(|(path, _)| path.into())
+                .chain([policy.host.state.path().into()])
+                .collect(),
+            protected_folders: folders.map(|(path, _)| path.into()).collect(),
+            pinned: view::pins(scope).into_iter().map(Into::into).collect(),
+            git_dirs: findings.git_dirs.iter().map(Into::into).collect(),
+        }
+    }
+
+    pub fn patterns(&self) -> Patterns {
+        let parse = |(text, effect, base): &(StoredPath, Effect, StoredPath)| {
+            Pattern::parse(text.as_os_str(), *effect, base, Origin::Flag("--protect")).ok()
+        };
+        Patterns(self.patterns.iter().filter_map(parse).collect())
+    }
+
+    /// A walker for a process that did not make the first walk.
+    pub fn walker(&self, state: &State) -> Walker {
+        let skip: Vec<_> = self.skip.iter().map(|name| name.as_os_str().into()).collect();
+        Walker::new(self.patterns().triggers().cloned().collect(), &skip, state.path())
+    }
+
+    /// Whether `path` was under a guard all along.
+    pub fn covers(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.guarded.contains(above))
+    }
+
+    /// Whether the run could create or replace the entry at `path`.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.trees.iter().any(|tree| path.starts_with(&**tree) && path != &**tree)
+    }
+
+    /// Whether the run could write in `folder`.
+    pub fn is_inside(&self, folder: &Path) -> bool {
+        self.trees.iter().any(|tree| folder.starts_with(&**tree))
+    }
+
+    pub fn top_of<'a>(&'a self, path: &'a Path) -> &'a Path {
+        let trees = self.trees.iter().map(|tree| &**tree).filter(|tree| path.starts_with(tree));
+        trees.max().unwrap_or(path)
+    }
+}

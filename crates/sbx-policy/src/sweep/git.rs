@@ -1,0 +1,210 @@
+//! Disarming what a run has left for the host's git.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::Sweep;
+use crate::folder::Folder;
+use crate::git::{CONFIGS, Config, Repository, Settings, follow_pointer};
+use crate::resolve::{path_of, resolve};
+use crate::survey::walk::{Found, changed};
+
+impl Sweep<'_> {
+    /// The order matters: a config is asked what it names only once it is the user's or harmless.
+    pub(super) fn disarm_git(&mut self, found: &mut Found) {
+        let mut git_dirs = std::mem::take(&mut found.git_dirs);
+        git_dirs.extend(self.baseline.git_dirs.iter().map(|it| it.to_path_buf()));
+        let mut checkouts = std::mem::take(&mut found.checkouts);
+        let (deep_git_dirs, deep_checkouts) = self.search_dependencies(found, &git_dirs);
+
+        let mut safe = git_dirs.clone();
+        safe.extend(deep_git_dirs.iter().cloned());
+        // What was in a dependency folder before sbx first ran here is the user's.
+        let first_run = self.baseline.first_run;
+        let is_touched = |git_dir: &PathBuf| {
+            let hooks = fs::read_dir(git_dir.join("hooks"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|it| it.path());
+            let own = CONFIGS.iter().chain(&["hooks", "commondir"]).map(|name| git_dir.join(name));
+            own.chain(hooks).any(|path| changed_since(&path, first_run))
+        };
+        git_dirs.extend(deep_git_dirs.into_iter().filter(is_touched));
+        checkouts.extend(
+            deep_checkouts
+                .into_iter()
+                .filter(|it| !it.join(".git").is_dir() || it.join(".git").is_symlink())
+                .filter(|it| changed_since(&it.join(".git"), first_run)),
+        );
+
+        for git_dir in git_dirs.iter().filter(|it| self.baseline.is_inside(it)) {
+            self.disarm_git_dir(git_dir, &safe);
+        }
+        for checkout in &checkouts {
+            self.check_pointer(&checkout.join(".git"), &safe);
+        }
+
+        let home = &*self.baseline.home;
+        let global = self.settle(|| {
+            Settings::load(self.baseline.git_configs.iter().map(|it| it.to_path_buf()), home)
+        });
+        let repositories: Vec<_> = checkouts.iter().filter_map(|it| Repository::open(it)).collect();
+        let mut programs: Vec<_> = repositories
+            .iter()
+            .flat_map(|it| global.programs(&it.worktree))
+            .map(|it| it.0)
+            .collect();
+        for git_dir in git_dirs.iter().filter(|it| self.baseline.git_dirs.contains(it.as_path())) {
+            let settings = self.settle(|| Settings::of_git_dir(git_dir, home));
+            let users =
+                repositories.iter().filter(|it| it.git_dir == *git_dir || it.common == *git_dir);
+            let is_bare = settings.all("core", "bare").any(|(_, value)| value == b"true");
+            let folders = users.map(|it| &it.worktree).chain(is_bare.then_some(git_dir));
+            programs.extend(folders.flat_map(|folder| settings.programs(folder)).map(|it| it.0));
+        }
+        for program in programs {
+            self.remove_if_planted(&program);
+        }
+    }
+
+    /// Loads settings, after quarantining any file of them that the run has supplied.
+    fn settle(&mut self, load: impl Fn() -> Settings) -> Settings {
+        loop {
+            let settings = load();
+            // A git folder's own configs have been filtered already.
+            let is_own = |path: &Path| {
+                path.parent().is_some_and(|it| self.baseline.git_dirs.contains(it))
+                    && CONFIGS.iter().any(|name| path.ends_with(name))
+            };
+            let foreign: Vec<_> =
+                settings.sources.iter().map(|it| &it.path).filter(|it| !is_own(it)).collect();
+            if !foreign.into_iter().any(|path| self.remove_if_planted(path)) {
+                return settings;
+            }
+        }
+    }
+
+    /// The git folders and checkouts inside dependency folders.
+    ///
+    /// The host's git enters one only if an index or a commit names it as a submodule. So the
+    /// long walk is made only after a change to a git folder, or to the dependency folder itself.
+    fn search_dependencies(
+        &mut self,
+        found: &Found,
+        git_dirs: &BTreeSet<PathBuf>,
+    ) -> (BTreeSet<PathBuf>, BTreeSet<PathBuf>) {
+        let start = self.baseline.moment.time;
+        let has_changed = |git_dir: &PathBuf| {
+            ["", "index", "HEAD", "packed-refs", "refs/heads", "refs/tags"]
+                .iter()
+                .any(|it| changed_since(&git_dir.join(it), start))
+        };
+        let everywhere = !found.skipped.is_empty() && git_dirs.iter().any(has_changed);
+        let folders =
+            found.skipped.iter().filter(|folder| everywhere || changed_since(folder, start));
+        let deep = self.walk_unlocking(&folders.cloned().collect::<Vec<_>>(), true);
+        let is_new = |it: &PathBuf| !git_dirs.contains(it);
+        (deep.git_dirs.into_iter().filter(is_new).collect(), deep.checkouts)
+    }
+
+    fn disarm_git_dir(&mut self, git_dir: &Path, safe: &BTreeSet<PathBuf>) {
+        for name in CONFIGS {
+            self.filter_config(&git_dir.join(name));
+        }
+        let hooks = git_dir.join("hooks");
+        let is_folder = fs::symlink_metadata(&hooks).is_ok_and(|it| it.is_dir());
+        if !is_folder {
+            self.remove_if_planted(&hooks);
+        } else if !self.baseline.covers(&hooks) {
+            for entry in fs::read_dir(&hooks).into_iter().flatten().flatten() {
+                if !entry.file_name().as_encoded_bytes().ends_with(b".sample")
+                    && self.is_planted(&entry.path())
+                {
+                    self.remove(&entry.path());
+                }
+            }
+        }
+        if self.baseline.git_dirs.contains(git_dir) {
+            self.remove_if_planted(&git_dir.join("commondir"));
+        } else {
+            self.check_pointer(&git_dir.join("commondir"), safe);
+        }
+    }
+
+    /// Replaces a new config by its harmless part. The original goes to the quarantine.
+    fn filter_config(&mut self, path: &Path) {
+        let git_dir = path.with_file_name("");
+        let Ok(status) = fs::symlink_metadata(path) else { return };
+        if status.is_symlink() {
+            self.remove_if_planted(path);
+        }
+        // After a kill, the host's git may have rewritten a planted config, with all that it held.
+        let is_planted = self.is_planted(path)
+            || (!self.baseline.git_dirs.contains(git_dir.components().as_path())
+                && self.is_planted(&git_dir)
+                && !self.is_lifted(path));
+        if status.is_symlink()
+            || status.is_dir()
+            || !is_planted
+            || self.baseline.covers(path) && !self.vacated.contains(path)
+        {
+            return;
+        }
+        let original = Config::read_bytes(path).ok();
+        let harmless =
+            original.as_ref().and_then(|bytes| Config::parse(bytes).ok()).map(|mut config| {
+                config.keep_harmless(|worktree| {
+                    resolve(&git_dir.join(path_of(worktree)))
+                        .is_ok_and(|it| it.links.is_empty() && self.baseline.is_inside(&it.path))
+                });
+                config.to_bytes()
+            });
+        if (original.is_none() || harmless != original)
+            && self.remove(path)
+            && let Some(harmless) = harmless
+        {
+            let rewrite = Folder::open(&git_dir)
+                .and_then(|it| it.create(path.file_name().unwrap_or_default(), 0o644));
+            let _ = rewrite.and_then(|mut file| {
+                file.write_all(&harmless)?;
+                fchown(&file, Some(status.uid()), Some(status.gid()))
+            });
+        }
+    }
+
+    /// Keeps a new `.git` or `commondir` file only if it leads straight to a `safe` git folder.
+    fn check_pointer(&mut self, pointer: &Path, safe: &BTreeSet<PathBuf>) {
+        let Ok(status) = fs::symlink_metadata(pointer) else { return };
+        if status.is_dir() && pointer.ends_with(".git") {
+            return;
+        }
+        let target = if status.is_symlink() && pointer.is_dir() {
+            Some(pointer.into())
+        } else {
+            follow_pointer(pointer)
+        };
+        if !self.is_planted(pointer) {
+            // The user's own pointer may have dangled until now.
+            let real = target.as_ref().and_then(|target| resolve(target).ok());
+            if !real.is_some_and(|it| {
+                safe.contains(&it.path) && it.links.iter().all(|(link, _)| !self.is_planted(link))
+            }) {
+                self.remove_if_planted(&target.unwrap_or(pointer.into()));
+            }
+            return;
+        }
+        let real = target.filter(|_| status.is_file()).and_then(|target| resolve(&target).ok());
+        if !real.is_some_and(|it| it.links.is_empty() && safe.contains(&it.path)) {
+            self.remove(pointer);
+        }
+    }
+}
+
+fn changed_since(path: &Path, time: SystemTime) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|status| changed(&status) >= time)
+}

@@ -1,0 +1,47 @@
+//! Noticing that git's index and a guarded file have parted ways.
+//!
+//! Git can exit 0 from a checkout that could not replace a file, and `git add -f` stages a mask.
+//! Neither is a danger, but the user must not find out by a wrong commit.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::git::Index;
+use crate::resolve::read_real;
+use crate::survey::walk::changed;
+use crate::{GuardKind, Scope};
+
+pub(super) fn mismatches(scope: &Scope) -> Vec<String> {
+    let mut lines = Vec::new();
+    for before in scope.findings.indexes.values().flatten() {
+        let status = fs::symlink_metadata(before.repository.git_dir.join("index"));
+        let has_changed = status.is_ok_and(|status| changed(&status) >= scope.moment.time);
+        let Some(after) = has_changed.then(|| Index::read(&before.repository).ok()).flatten()
+        else {
+            continue;
+        };
+        for (guarded, guard) in scope.guards() {
+            let old: BTreeMap<_, _> = before.within(guarded).into_iter().collect();
+            for (path, file) in after.within(guarded) {
+                if old.get(&path).is_some_and(|old| old.id == file.id) {
+                    continue;
+                }
+                let is_indexed = |content: &[u8]| after.id_of(content) == Some(file.id);
+                let (name, pattern) = (scope.relative(&path).display(), scope.pattern_for(guarded));
+                if guard.content.as_ref().is_some_and(|it| is_indexed(&it.bytes)) {
+                    lines.push(format!(
+                        "git has staged the mask of {name}, not the file; unstage it"
+                    ));
+                } else if !read_real(&path, 16 << 20).is_ok_and(|it| is_indexed(&it)) {
+                    let flag =
+                        if guard.kind == GuardKind::Protected { "--unprotect" } else { "--unmask" };
+                    lines.push(format!(
+                        "git could not update {name}, which keeps its old content (allow it with {flag} {})",
+                        pattern.display()
+                    ));
+                }
+            }
+        }
+    }
+    lines
+}

@@ -1,0 +1,190 @@
+//! After a run: making sure that the host obeys nothing which the run created.
+//!
+//! A mount needs a target, and placeholders would be litter. So a protected name that did not
+//! exist can be created, and is moved to a quarantine when the run ends. A record of what did
+//! exist is written first, so that the next sbx can finish the job if this one is killed.
+
+mod baseline;
+mod git;
+mod index;
+mod quarantine;
+mod record;
+mod unlock;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use self::baseline::Baseline;
+pub(crate) use self::quarantine::Moment;
+use self::quarantine::Quarantine;
+pub use self::record::{Record, sweep_abandoned};
+use self::unlock::Unlocked;
+use crate::State;
+use crate::pattern::Patterns;
+use crate::resolve::resolve_partly;
+use crate::survey::walk::{Found, MAX_PATH, Walker, every_file};
+
+/// A file that a run created and the host would have obeyed.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Quarantined {
+    /// Where it was.
+    pub from: PathBuf,
+    /// Where it is now.
+    pub to: PathBuf,
+}
+
+/// What a sweep did.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Swept {
+    /// What it moved.
+    pub quarantined: Vec<Quarantined>,
+    /// What the user should know, one line each, the moves included.
+    pub notices: Vec<String>,
+    /// What is still in force, one line each.
+    pub failures: Vec<String>,
+}
+
+struct Sweep<'a> {
+    baseline: &'a Baseline,
+    patterns: Patterns,
+    walker: &'a mut Walker,
+    quarantine: Quarantine<'a>,
+    /// What another run's sweep has removed meanwhile, and this run could then make anew.
+    vacated: BTreeSet<PathBuf>,
+    /// When the run ended, if the host has had time to work since.
+    ended: Option<SystemTime>,
+    unlocked: Unlocked,
+    swept: Swept,
+}
+
+impl<'a> Sweep<'a> {
+    fn run(
+        state: &'a State,
+        baseline: &'a Baseline,
+        walker: &'a mut Walker,
+        ended: Option<SystemTime>,
+    ) -> Swept {
+        let quarantine = Quarantine::new(state, &baseline.id, &baseline.root);
+        let mut sweep = Self {
+            patterns: baseline.patterns(),
+            vacated: quarantine.moved_since(&baseline.moment),
+            unlocked: Unlocked::default(),
+            swept: Swept::default(),
+            baseline,
+            walker,
+            quarantine,
+            ended,
+        };
+        let trees: Vec<_> = baseline.trees.iter().map(|tree| tree.to_path_buf()).collect();
+        let mut found = sweep.walk_unlocking(&trees, false);
+        sweep.disarm_git(&mut found);
+        for path in sweep.patterns.candidates(&found.hits) {
+            let decided = sweep.patterns.decide(&path, path.is_dir(), baseline.top_of(&path));
+            if decided.is_some_and(|pattern| pattern.effect.selects()) {
+                sweep.remove_if_planted(&path);
+            }
+        }
+        for file in &baseline.files {
+            sweep.remove_if_planted(file);
+        }
+        // What a symlink in a protected folder leads to may have been missing at the start.
+        for folder in baseline.protected_folders.iter() {
+            let mut links = Vec::new();
+            every_file(folder, |_, above, name, kind| {
+                links.extend(kind.is_symlink().then(|| above.join(name)))
+            });
+            for link in links {
+                sweep.remove_if_planted(&link);
+            }
+        }
+        sweep.swept
+    }
+
+    /// Walks `trees`, opening for the moment any folder that the run has closed.
+    fn walk_unlocking(&mut self, trees: &[PathBuf], with_dependencies: bool) -> Found {
+        let mut thorough = with_dependencies.then(|| self.walker.without_skipping());
+        let mut tried = BTreeSet::new();
+        loop {
+            let found = thorough.as_mut().unwrap_or(self.walker).walk(trees);
+            let closed = found.closed.iter().filter(|folder| !self.baseline.covers(folder));
+            let (mut again, closed) = (false, closed.cloned().collect::<Vec<_>>());
+            for folder in closed.iter().filter(|folder| tried.insert((*folder).clone())) {
+                again |= self.unlocked.unlock(folder).unwrap_or(false);
+            }
+            if !again {
+                // Too deep to search. Another user's folder, which the run could not enter, stays.
+                for folder in closed.iter().filter(|folder| folder.as_os_str().len() > MAX_PATH) {
+                    self.remove(folder);
+                }
+                return found;
+            }
+        }
+    }
+
+    /// Whether the run, and not the user, may have put what is at the real `path` there.
+    fn is_planted(&self, path: &Path) -> bool {
+        let is_known = self.baseline.covers(path) || self.baseline.pinned.contains(path);
+        let Ok(status) = fs::symlink_metadata(path) else { return false };
+        let is_later = self.ended.zip(status.created().ok()).is_some_and(|(end, born)| born > end);
+        self.baseline.is_writable(path)
+            && (!is_known || self.vacated.contains(path))
+            && !is_later
+            && !self.is_lifted(path)
+    }
+
+    fn is_lifted(&self, path: &Path) -> bool {
+        self.patterns.may_lift()
+            && self.patterns.lifts(path, path.is_dir(), self.baseline.top_of(path))
+    }
+
+    /// Quarantines the first thing on the way to `path` that is new. Returns whether it did.
+    fn remove_if_planted(&mut self, path: &Path) -> bool {
+        if self.is_lifted(path) {
+            return false;
+        }
+        let (mut resolved, mut failure) = resolve_partly(path);
+        // The way may lead into a dependency folder that the run has closed.
+        while failure.is_some_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied)
+            && let Some(folder) = resolved
+                .path
+                .parent()
+                .filter(|it| self.baseline.is_writable(it) && !self.baseline.covers(it))
+            && self.unlocked.unlock(folder).is_ok_and(|changed| changed)
+        {
+            (resolved, failure) = resolve_partly(path);
+        }
+        let links = resolved.links.iter().map(|(link, _)| link);
+        let planted =
+            links.chain(resolved.kind.map(|_| &resolved.path)).find(|it| self.is_planted(it));
+        planted.is_some_and(|planted| self.remove(planted))
+    }
+
+    /// Moves the entry at the real `path` to the quarantine, and tells the user.
+    fn remove(&mut self, path: &Path) -> bool {
+        let shown = path.strip_prefix(&*self.baseline.root).unwrap_or(path).display();
+        let _ = self.unlocked.unlock(path.parent().unwrap_or(path));
+        match self.quarantine.take(path) {
+            Ok(to) => {
+                self.swept.notices.push(format!(
+                    "the run created {shown}, which the host would obey; moved it to {} (allow it with --unprotect)",
+                    to.display()
+                ));
+                self.swept.quarantined.push(Quarantined { from: path.into(), to });
+                true
+            }
+            // Another run's sweep was quicker.
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => false,
+            Err(cause) => {
+                let line = format!(
+                    "cannot quarantine {shown}: {cause}; remove it before you use this tree"
+                );
+                self.swept.failures.push(line);
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The file that says "this run has not been swept yet".
+//!
+//! It is locked for as long as sbx or any process of the run lives. Whoever can take the lock
+//! has found a run whose sbx was killed.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use super::baseline::{Baseline, VERSION};
+use super::{Sweep, Swept, index};
+use crate::caches::Caches;
+use crate::{Error, Scope, State};
+
+const LIVE: &str = "live";
+
+/// A run in progress. Its descriptor is the witness that the sandbox holds.
+#[derive(Debug)]
+pub struct Record {
+    file: File,
+    path: PathBuf,
+    baseline: Baseline,
+}
+
+impl Record {
+    /// Prepares the state folder for the run `id`, and records what exists before it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the state folder cannot be written. The command must not start then.
+    pub fn begin(scope: &Scope, id: &str) -> Result<Self, Error> {
+        let policy = &scope.policy;
+        let state = &policy.host.state;
+        let first_run = state.enter_root(&policy.root)?;
+        scope.ledger.update(state, &scope.grants, &scope.found, &scope.findings.followed)?;
+        let baseline = Baseline::of(scope, id, first_run);
+        let path = state.folder(LIVE)?.join(id).with_extension("json");
+        let create = || -> io::Result<File> {
+            // It gets its name only once it is locked and whole.
+            let draft = path.with_extension("draft");
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+            file.lock()?;
+            file.write_all(&serde_json::to_vec(&baseline)?)?;
+            // Init sets the time when the run ends. Until then it means "not known".
+            file.set_modified(UNIX_EPOCH)?;
+            fs::rename(draft, &path)?;
+            Ok(file)
+        };
+        scope.caches.prepare(policy)?;
+        Ok(Self { file: create().map_err(Error::state(&path))?, path, baseline })
+    }
+
+    /// Sweeps up after the run, of which no process may be left. It wrote `written` bytes.
+    pub fn sweep(self, scope: &mut Scope, written: u64) -> Swept {
+        let state = &scope.policy.host.state;
+        let mut swept = Sweep::run(state, &self.baseline, &mut scope.walker, None);
+        swept.notices.extend(index::mismatches(scope));
+        if swept.failures.is_empty() {
+            let _ = fs::remove_file(&self.path);
+        }
+        // Another run in this root may be using the caches.
+        let is_ours = |path: PathBuf| {
+            State::load::<Baseline>(&path, VERSION)
+                .ok()
+                .flatten()
+                .is_some_and(|it| it.root == self.baseline.root)
+        };
+        swept
+            .notices
+            .extend(Caches::enforce_bound(&scope.policy, written, || records(state).any(is_ours)));
+        swept
+    }
+}
+
+impl AsFd for Record {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+/// Sweeps up after every run whose sbx was killed. Call it before a policy is loaded.
+pub fn sweep_abandoned(state: &State) -> Swept {
+    let mut all = Swept::default();
+    for path in records(state) {
+        match sweep_if_abandoned(state, &path) {
+            Ok(None) => {}
+            Ok(Some(swept)) => {
+                all.notices.extend(
+                    swept.notices.iter().map(|line| format!("after a run that was killed: {line}")),
+                );
+                all.quarantined.extend(swept.quarantined);
+                all.failures.extend(swept.failures);
+            }
+            Err(error) => all.failures.push(error.to_string()),
+        }
+    }
+    all
+}
+
+fn sweep_if_abandoned(state: &State, path: &Path) -> Result<Option<Swept>, Error> {
+    let Some(file) = File::open(path).ok().filter(|file| file.try_lock().is_ok()) else {
+        return Ok(None);
+    };
+    let status = file.metadata().map_err(Error::state(path))?;
+    // Its run may have finished between the listing and the lock.
+    let baseline = if status.nlink() > 0 { State::load::<Baseline>(path, VERSION)? } else { None };
+    let Some(baseline) = baseline else { return Ok(None) };
+    let ended = status.modified().ok().filter(|time| *time > UNIX_EPOCH);
+    let swept = Sweep::run(state, &baseline, &mut baseline.walker(state), ended);
+    if swept.failures.is_empty() {
+        fs::remove_file(path).map_err(Error::state(path))?;
+    }
+    Ok(Some(swept))
+}
+
+fn records(state: &State) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(state.path().join(LIVE)).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json"))
+}

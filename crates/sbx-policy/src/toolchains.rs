@@ -1,0 +1,74 @@
+//! Making the programs on `PATH` work, without showing what else lies near them.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::Policy;
+use crate::grants::Grants;
+
+const RULE: &str = "a toolchain on PATH";
+
+/// What the programs in a `bin` folder need from beside it.
+const SIBLINGS: [&str; 5] = ["lib", "lib64", "libexec", "include", "share"];
+
+/// Files that mark the folder above `bin` as one installation: of a Python environment, conda,
+/// Java, Go and Maven.
+const INSTALLATIONS: [&str; 5] =
+    ["pyvenv.cfg", "conda-meta", "lib/modules", "pkg/tool", "bin/m2.conf"];
+
+pub(crate) fn add_path_folders(policy: &Policy, grants: &mut Grants) {
+    let path = policy.host.var("PATH").unwrap_or_default();
+    for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
+        if grants.shows(&folder) || grants.links.contains_key(&folder) {
+            continue;
+        }
+        let Some(folder) = add_with_siblings(policy, grants, &folder) else { continue };
+        // Installers like pipx put only a symlink on PATH.
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                add_linked_program(policy, grants, &entry.path());
+            }
+        }
+    }
+}
+
+fn add_linked_program(policy: &Policy, grants: &mut Grants, link: &Path) {
+    let is_program =
+        fs::metadata(link).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let Some(target) = is_program.then(|| grants.resolve_safely(policy, link)).flatten() else {
+        return;
+    };
+    if !grants.shows(&target.path)
+        && let Some(folder) = target.path.parent().filter(|folder| folder.ends_with("bin"))
+    {
+        add_with_siblings(policy, grants, folder);
+    }
+    grants.add_optional(policy, link, RULE);
+}
+
+fn add_with_siblings(
+    policy: &Policy,
+    grants: &mut Grants,
+    folder: &Path,
+) -> Option<std::path::PathBuf> {
+    let real = grants.add_optional(policy, folder, RULE)?;
+    let is_bin = real.ends_with("bin") || real.ends_with("sbin");
+    let prefix = real.parent().filter(|prefix| is_bin && !policy.host.holds_home(prefix));
+    match prefix {
+        Some(prefix) if prefix.ends_with(".local") => {
+            // Its `share` holds keyrings and every application's data.
+            grants.add_optional(policy, &prefix.join("lib"), RULE);
+        }
+        Some(prefix) if INSTALLATIONS.iter().any(|marker| prefix.join(marker).exists()) => {
+            grants.add_optional(policy, prefix, RULE);
+        }
+        Some(prefix) => {
+            for sibling in SIBLINGS {
+                grants.add_optional(policy, &prefix.join(sibling), RULE);
+            }
+        }
+        None => {}
+    }
+    Some(real)
+}

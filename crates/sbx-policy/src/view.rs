@@ -1,0 +1,129 @@
+//! From grants and guards to the mounts and pins of a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{Uid, User, getegid, geteuid};
+use sbx_enforce::{Content, Identity, Mount, MountKind};
+
+use crate::{Access, GuardKind, Scope, resolve};
+
+pub(crate) fn mounts(scope: &Scope, console: Option<&Path>) -> Vec<Mount> {
+    let Scope { grants, findings, .. } = scope;
+    let mut view: BTreeMap<PathBuf, MountKind> = scope.caches.mounts.clone();
+    let parent_is_shown = |path: &Path| path.parent().is_some_and(|parent| grants.shows(parent));
+    for (path, grant) in &grants.trees {
+        let bind = |writable| MountKind::Bind { source: path.clone(), writable };
+        view.insert(
+            path.clone(),
+            match grant.access {
+                _ if findings.is_hidden(path) && !grants.searched.contains(path) => continue,
+                Access::Read => bind(false),
+                Access::Write => bind(true),
+                Access::Scratch => MountKind::Scratch,
+                Access::None if parent_is_shown(path) => MountKind::Hide,
+                Access::None => continue,
+            },
+        );
+    }
+    view.extend(
+        console.map(|it| {
+            ("/dev/console".into(), MountKind::Bind { source: it.into(), writable: false })
+        }),
+    );
+
+    // What sbx makes up has no place in a tree of the host, unless a guard has emptied that.
+    let is_free = |path: &Path| {
+        let is_kernels = path.starts_with("/proc")
+            || (path.starts_with("/dev") && !path.starts_with("/dev/shm"));
+        let is_moved = path.ancestors().any(|above| scope.caches.mounts.contains_key(above));
+        !is_kernels && !is_moved && (!grants.shows(path) || findings.is_hidden(path))
+    };
+    let links = grants
+        .links
+        .iter()
+        .chain(&findings.links)
+        .map(|(path, to)| (path, MountKind::Symlink(to.clone())));
+    let files =
+        findings.files.iter().map(|(path, content)| (path, MountKind::File(content.clone())));
+    let home = &scope.policy.host.real_home;
+    let home = home.parent().map(|_| (home, MountKind::Folder));
+    for (path, kind) in files.chain(links).chain(home).filter(|(path, _)| is_free(path)) {
+        view.entry(path.clone()).or_insert(kind);
+    }
+    let repairs =
+        identity_files(scope).into_iter().filter(|(path, _)| grants.access(path) == Access::Read);
+    view.extend(repairs.map(|(path, content)| (path, MountKind::File(content))));
+
+    // With a root at /tmp/a/b, a write to /tmp/a must fail, not land in the scratch folder.
+    let scaffolds: Vec<_> = view.keys().filter_map(|path| scaffold(scope, path)).collect();
+    for folder in scaffolds {
+        view.entry(folder).or_insert(MountKind::Folder);
+    }
+
+    let guards = findings.guards.iter().map(|(path, guard)| match (guard.kind, &guard.content) {
+        (GuardKind::Hidden, _) => (path.clone(), MountKind::Hide),
+        (_, Some(content)) => (path.clone(), MountKind::Mask(content.clone())),
+        (_, None) => (path.clone(), MountKind::Protect),
+    });
+    let mut mounts: Vec<_> =
+        view.into_iter().chain(guards).map(|(path, kind)| Mount { path, kind }).collect();
+    // The sort is stable, so a guard follows a grant of the same path.
+    mounts.sort_by(|a, b| a.path.cmp(&b.path));
+    mounts
+}
+
+/// The folder directly in a scratch folder that leads to `path`.
+fn scaffold(scope: &Scope, path: &Path) -> Option<PathBuf> {
+    let (scratch, _) =
+        scope.grants.covering(path.parent()?).filter(|it| it.1.access == Access::Scratch)?;
+    Some(scratch.join(path.strip_prefix(scratch).ok()?.iter().next()?))
+}
+
+/// Every symlink and folder on the way to a guard that the command could otherwise move.
+pub(crate) fn pins(scope: &Scope) -> BTreeSet<&Path> {
+    let Scope { grants, findings, .. } = scope;
+    let hidden = grants.trees.iter().filter(|(_, grant)| grant.access == Access::None);
+    let guarded =
+        findings.guards.keys().chain(hidden.map(|(path, _)| path)).filter_map(|path| path.parent());
+    let mut pins = BTreeSet::new();
+    for start in guarded.chain(findings.held.iter().map(PathBuf::as_path)) {
+        for path in start.ancestors() {
+            if !path.parent().is_some_and(|parent| grants.is_writable(parent)) || !pins.insert(path)
+            {
+                break;
+            }
+        }
+    }
+    pins
+}
+
+/// Copies of system files that would otherwise tell the command that it is nobody, or that
+/// somebody else owns its settings.
+fn identity_files(scope: &Scope) -> Vec<(PathBuf, Content)> {
+    let own = Identity { uid: geteuid().as_raw(), gid: getegid().as_raw() };
+    let Identity { uid, gid } = scope.policy.run_as.unwrap_or(own);
+    let mut files = Vec::new();
+    if uid != 0
+        && let Ok(mut passwd) = fs::read_to_string("/etc/passwd")
+        && !passwd.lines().any(|line| line.split(':').nth(2) == Some(&uid.to_string()))
+    {
+        // The user may come from a directory service, whose socket is out of reach.
+        let name = User::from_uid(Uid::from_raw(uid)).ok().flatten().map(|user| user.name);
+        let (name, home) =
+            (name.unwrap_or_else(|| format!("user{uid}")), scope.policy.host.home.display());
+        passwd.truncate(passwd.trim_end().len());
+        passwd += &format!("\n{name}:x:{uid}:{gid}::{home}:/bin/sh\n");
+        files.extend(resolve(Path::new("/etc/passwd")).map(|real| (real.path, passwd.into())));
+    }
+    if own.uid != 0 {
+        // Root's files belong to nobody in an ordinary user's namespace, and ssh refuses those.
+        for entry in fs::read_dir("/etc/ssh/ssh_config.d").into_iter().flatten().flatten() {
+            let copy =
+                resolve(&entry.path()).and_then(|real| Ok((fs::read(&real.path)?, real.path)));
+            files.extend(copy.map(|(content, path)| (path, content.into())));
+        }
+    }
+    files
+}
