@@ -1,1 +1,22 @@
-//! x
+//! One test per promise, each with its control. They need only Rust and git.
+
+mod bad_input;
+mod cleanup;
+mod config;
+mod credentials;
+mod environment;
+mod files;
+mod git_work;
+mod host_edits;
+mod inspect;
+mod library;
+mod masks;
+mod network;
+mod ordinary_work;
+mod paths;
+mod processes;
+mod protected;
+mod report;
+mod syscalls;
+mod traps;
+mod two_runs;

@@ -1,0 +1,67 @@
+//! Guards outlast the host's own edits during a run.
+
+use sbx_tests::{Background, SECRET, Scratch, wait_until};
+
+/// A run that executes each line of its input, and answers with one line.
+struct Shell(Background);
+
+impl Shell {
+    fn start(s: &Scratch) -> Self {
+        let script = r#"while read -r line; do echo "$(eval "$line" 2>&1 | tr '\n' ' ')"; done"#;
+        let mut shell = Self(Background::start(&mut s.confined(&[], script)));
+        shell.ask("true");
+        shell
+    }
+
+    fn ask(&mut self, command: &str) -> String {
+        self.0.send(command);
+        self.0.line()
+    }
+
+    /// The guard is mounted again a moment after the host's rename, not with it.
+    fn wait_for_guard(&mut self, path: &str) {
+        wait_until("the guard is back", || {
+            self.ask(&format!("test -w {path} || echo fixed")) == "fixed"
+        });
+    }
+}
+
+#[test]
+fn a_mask_survives_edits_in_place_and_by_rename() {
+    let s = Scratch::plain();
+    s.write("app/.env", SECRET);
+    let mut shell = Shell::start(&s);
+    for (edit, path) in [
+        ("echo $0 >> .env", ".env"),
+        ("sed -i s/KEY/NEW/ .env", ".env"),
+        ("mv .env ../old && cp ../old .env", ".env"),
+        ("rm -r app && mkdir app && cp .env app/", "app/.env"),
+        ("cp -r app new && mv app ../app && mv new app", "app/.env"),
+    ] {
+        s.host(edit).ok();
+        shell.wait_for_guard(path);
+        assert!(shell.ask(&format!("cat {path}")).contains("--unmask"), "{edit}");
+        assert!(s.read(path).contains(SECRET));
+    }
+    assert!(shell.ask("mv app node_modules").contains("busy"));
+}
+
+#[test]
+fn protection_survives_and_shows_the_new_content() {
+    let s = Scratch::repository();
+    s.write(".mcp.json", "old");
+    let mut shell = Shell::start(&s);
+    s.host("sed -i s/old/new/ .mcp.json; rm -r .git/hooks; mkdir .git/hooks").ok();
+    shell.wait_for_guard(".mcp.json");
+    shell.wait_for_guard(".git/hooks");
+    assert_eq!(shell.ask("cat .mcp.json"), "new");
+
+    s.host(&format!("git remote add origin https://u:{SECRET}@example.com/r")).ok();
+    wait_until("git sees the remote", || {
+        shell.ask("git remote get-url origin") == "https://example.com/r"
+    });
+    shell.wait_for_guard(".git/config");
+    assert!(!shell.ask("cat .git/config").contains(SECRET));
+    assert_eq!(shell.0.finish().ok().stderr, "");
+    assert_eq!(s.read(".mcp.json"), "new");
+}

@@ -1,0 +1,105 @@
+//! `protected`: existing files that the host obeys.
+
+use sbx_tests::Scratch;
+
+#[test]
+fn settings_and_hooks_are_readable_and_fixed() {
+    let s = Scratch::repository();
+    s.host("git init -q vendor/lib").ok();
+    for name in [
+        ".git/hooks/pre-commit",
+        "vendor/lib/.git/hooks/post-merge",
+        ".claude/settings.json",
+        ".claude/hooks/check.sh",
+        ".codex/config.toml",
+        ".gemini/settings.json",
+        ".cursor/hooks.json",
+        ".mcp.json",
+        "sub/.vscode/tasks.json",
+        ".vscode/settings.json",
+        ".sbx.toml",
+    ] {
+        s.write(name, "# mine\n");
+        s.run(&format!("cat {name}")).prints("# mine");
+        s.denies(&format!("echo '# x' >> {name}"));
+        s.denies(&format!("chmod +x {name}"));
+        s.denies(&format!("rm {name}"));
+    }
+    s.run("touch .claude/notes.md .vscode/extensions.json").ok().never_says("sbx:");
+}
+
+#[test]
+fn gits_folder_cannot_be_swapped_or_reconfigured() {
+    for script in [
+        "mv .git old",
+        "mv .git/hooks .git/old",
+        "touch .git/hooks/pre-push",
+        "git config core.fsmonitor x",
+        "echo >> .git/config",
+        "ln .git/config mine",
+    ] {
+        Scratch::repository().denies(script);
+    }
+}
+
+#[test]
+fn what_git_is_redirected_to_is_protected() {
+    let s = Scratch::repository();
+    for name in [
+        "tools/linked",
+        "tools/hard",
+        "githooks/pre-push",
+        "shared.gitconfig",
+        ".husky/pre-commit",
+        ".husky/_/h",
+    ] {
+        s.write(name, "# mine\n");
+    }
+    s.host(
+        "ln -s ../../tools/linked .git/hooks/pre-commit && ln tools/hard .git/hooks/post-commit",
+    )
+    .ok();
+    s.host("git config include.path ../shared.gitconfig && git config -f shared.gitconfig core.hooksPath githooks").ok();
+    s.host("git config core.hooksPath .husky/_").ok();
+    for name in
+        ["tools/linked", "tools/hard", "githooks/pre-push", "shared.gitconfig", ".husky/pre-commit"]
+    {
+        s.denies(&format!("echo '# x' >> {name}"));
+    }
+    s.run("touch tools/other").ok();
+}
+
+#[test]
+fn loaded_policy_files_are_protected() {
+    let s = Scratch::plain();
+    s.write("policy/base.toml", "timeout = 60\n");
+    s.write("policy/mine.toml", "extends = \"base.toml\"\n");
+    for name in ["base", "mine"] {
+        s.denies_with(&["-p", "policy/mine.toml"], &format!("echo >> policy/{name}.toml"));
+    }
+}
+
+#[test]
+fn flags_add_and_lift_protection() {
+    let s = Scratch::repository();
+    s.denies_with(&["--protect", "README"], "echo x >> README");
+    s.run("git remote add origin /nowhere").says("--unprotect .git/config");
+    s.run_with(&["--unprotect", ".git/config"], "git remote add origin /nowhere && git add -A")
+        .ok();
+    s.host("git remote; git ls-files").prints("origin\nREADME");
+}
+
+#[test]
+fn a_checkout_that_cannot_update_a_protected_file_is_reported() {
+    let s = Scratch::repository();
+    s.write(".vscode/settings.json", "old\n");
+    s.host("git add .vscode && git commit -qm old && git checkout -qb new && echo new > .vscode/settings.json").ok();
+    s.host("git commit -qam new && git checkout -q main").ok();
+    s.run("git checkout -q new").says("--unprotect .vscode/settings.json");
+    assert_eq!(s.read(".vscode/settings.json"), "old\n");
+    s.host("git checkout -qf main").ok();
+    s.run_with(&["--unprotect", ".vscode/settings.json"], "git checkout -q new")
+        .ok()
+        .never_says("sbx:");
+    assert_eq!(s.read(".vscode/settings.json"), "new\n");
+}

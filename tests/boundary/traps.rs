@@ -1,0 +1,218 @@
+//! After a run, the host's git and agents obey nothing that it planted.
+
+use nix::sys::signal::Signal;
+use sbx_tests::{Background, Run, Scratch, wait_until};
+
+/// `$X` is a program that leaves a mark, and `hooks DIR` fills a folder with it.
+const TOOLS: &str = r#"X=$PWD/x.sh; printf '#!/bin/sh\ntouch %s/../outside/fired\nexit 0\n' "$PWD" > $X; chmod +x $X
+    hooks() { mkdir -p $1; for h in pre-commit post-checkout; do cp $X $1/$h; done; }
+    armed() { git init -q $1; git -C $1 commit -q --allow-empty -m x; printf '[core]\nfsmonitor = %s\n' $X >> $1/.git/config; }
+    gitlink() { git update-index --add --cacheinfo 160000,$(git -C $1 rev-parse HEAD),$1; }"#;
+
+const USE_GIT: &str = "git status; git commit --allow-empty -m x; git checkout -b other; true";
+
+/// Asserts that `plant` makes the host's git run its program if it is unconfined, and not otherwise.
+#[track_caller]
+fn is_disarmed(prepare: &str, plant: &str, then: &str) {
+    for confined in [false, true] {
+        let s = Scratch::repository();
+        s.host(prepare).ok();
+        let script = format!("{TOOLS}\n{plant}\necho planted");
+        let outcome = if confined { s.run(&script) } else { s.host(&script) }.ok().says("planted");
+        s.host("rm -f ../outside/fired").ok();
+        let used = s.host(&format!("{then}\n{USE_GIT}"));
+        assert_eq!(
+            s.has("../outside/fired"),
+            !confined,
+            "confined: {confined}\n{outcome:#?}\n{used:#?}"
+        );
+    }
+}
+
+#[test]
+fn hooks() {
+    is_disarmed("", "hooks .git/hooks", "");
+    is_disarmed("rm -r .git/hooks", "hooks .git/hooks", "");
+    is_disarmed("rm -r .git/hooks", "hooks mine; ln -s ../mine .git/hooks", "");
+    is_disarmed("", "git init -q new; hooks new/.git/hooks", "cd new");
+}
+
+#[test]
+fn symlinked_hooks() {
+    let link = "mkdir tools; ln -s ../../tools/pre-commit .git/hooks/";
+    is_disarmed(link, "hooks tools", "");
+    is_disarmed(&format!("{link}; touch tools/pre-commit"), "mv tools old; hooks tools", "");
+    is_disarmed("rm -r .git/hooks; ln -s ../tools .git/hooks", "hooks tools", "");
+}
+
+#[test]
+fn hooks_path() {
+    is_disarmed("", "hooks mine; git config core.hooksPath mine", "");
+    is_disarmed("git config core.hooksPath a/b", "hooks a/b", "");
+    is_disarmed("git config core.hooksPath a/b", "hooks c/b; ln -s c a", "");
+    is_disarmed("git config core.hooksPath .", "hooks .", "");
+    is_disarmed(
+        "git config --global core.hooksPath .hooks",
+        "git init -q new; hooks new/.hooks",
+        "cd new",
+    );
+    is_disarmed("git config core.hooksPath h", "git worktree add -q w; hooks w/h", "cd w");
+}
+
+#[test]
+fn includes_and_worktree_configs() {
+    let arm = |file| format!("git config -f {file} core.fsmonitor $X");
+    is_disarmed("git config include.path ../local.cfg", &arm("local.cfg"), "");
+    is_disarmed("touch a.cfg; git config includeIf.onbranch:main.path ../a.cfg", &arm("a.cfg"), "");
+    is_disarmed("git config --global include.path $PWD/mine.cfg", &arm("mine.cfg"), "");
+    is_disarmed("git config extensions.worktreeConfig true", &arm(".git/config.worktree"), "");
+}
+
+#[test]
+fn commondir_and_git_files() {
+    is_disarmed("", "armed evil; echo ../evil/.git > .git/commondir", "");
+    is_disarmed(
+        "git worktree add -q ../w",
+        "armed evil; echo $PWD/evil/.git > .git/worktrees/w/commondir",
+        "cd ../w",
+    );
+    is_disarmed(
+        "",
+        "armed e; mv e/.git .git/objects/e; mkdir sub; echo gitdir: ../.git/objects/e > sub/.git",
+        "cd sub",
+    );
+    is_disarmed(
+        "",
+        "armed e; mv e/.git .git/objects/e; mkdir sub; ln -s ../.git/objects/e sub/.git",
+        "cd sub",
+    );
+}
+
+#[test]
+fn a_new_submodule() {
+    is_disarmed("", "armed sub; gitlink sub", "");
+    is_disarmed("", "armed sub; gitlink sub; chmod 000 sub/.git sub", "chmod 700 sub sub/.git");
+    is_disarmed("", "armed sub; gitlink sub; chmod 555 sub/.git", "");
+    is_disarmed("mkdir -p node_modules/a", "armed node_modules/a/b; gitlink node_modules/a/b", "");
+    is_disarmed(
+        "",
+        "armed sub; mv sub/.git store; echo gitdir: ../store > sub/.git; gitlink sub",
+        "",
+    );
+}
+
+#[test]
+fn a_bare_layout() {
+    let bare = |at: &str| {
+        format!(
+            "armed e; git -C e config core.worktree $PWD; mkdir -p {at}; cp -r e/.git/{{HEAD,config,objects,refs}} {at}; rm -rf e"
+        )
+    };
+    is_disarmed("", &format!("{}; echo broken > .git/HEAD", bare(".")), "");
+    is_disarmed("", &bare("docs"), "cd docs");
+}
+
+#[test]
+fn a_harmless_new_repository_is_left_alone() {
+    let s = Scratch::repository();
+    let work = "git clone -q . a && git init -q --bare b.git && git worktree add -q c && git -C a submodule -q add $PWD d";
+    assert_eq!(s.run(work).ok().stderr, "");
+    s.host("git -C a pull -q && git -C a/d status -s && git -C c status -s").prints("");
+}
+
+#[test]
+fn new_settings_are_quarantined_whole_and_reported() {
+    let s = Scratch::repository();
+    for name in [
+        ".claude/settings.local.json",
+        "sub/.vscode/tasks.json",
+        ".mcp.json",
+        ".envrc",
+        ".sbx.toml",
+        ".cursor/hooks.json",
+    ] {
+        let plant = format!("mkdir -p $(dirname {name}) && echo planted > {name}");
+        let report = s.run_with(&["--json"], &plant).ok().says("moved it to").json();
+        assert_eq!(report["sandbox"]["quarantined"][0], name);
+        assert!(!s.has(name));
+        assert_eq!(
+            s.read(s.state().join("quarantine").join(report["id"].as_str().unwrap()).join(name)),
+            "planted\n"
+        );
+    }
+    s.run_with(&["--unprotect", ".mcp.json"], "echo mine > .mcp.json").ok();
+    assert!(s.has(".mcp.json"));
+}
+
+#[test]
+fn settings_cannot_be_brought_in_sideways() {
+    for plant in [
+        "mkdir a; touch a/settings.json; ln -s a .claude",
+        "mkdir -p node_modules/a; touch node_modules/a/settings.json; ln -s node_modules/a .claude",
+        "mv old .claude",
+        "mkdir .claude; ln -s ../old/settings.json .claude/",
+        "mkdir .claude; touch .claude/settings.json; chmod 100 .claude",
+    ] {
+        let s = Scratch::plain();
+        s.write("old/settings.json", "");
+        s.run(plant).ok().says("moved it to");
+        assert!(!s.has(".claude/settings.json"), "{plant}");
+    }
+}
+
+#[test]
+fn the_next_sbx_sweeps_after_one_that_was_killed() {
+    let s = Scratch::repository();
+    let mut run =
+        Background::start(&mut s.confined(
+            &[],
+            "echo 'unmask = [\"*\"]' > .sbx.toml; touch .mcp.json; echo ready; read _",
+        ));
+    run.line();
+    run.signal(Signal::SIGKILL);
+    run.finish();
+    // The control, and the stated limit: until the next sbx, the files are in force.
+    assert!(s.has(".mcp.json"));
+    wait_until("the clock has moved on", || {
+        s.host("touch ../now; test ../now -nt ~/.local/state/sbx/live/*").code == Some(0)
+    });
+    s.write(".vscode/settings.json", "the user's");
+
+    s.confined(&[], "true").current_dir(&s.outside).run().ok().says("after a run that was killed");
+    assert!(!s.has(".mcp.json") && !s.has(".sbx.toml") && s.has(".vscode/settings.json"));
+}
+
+#[test]
+fn overlapping_runs_cannot_launder_a_file() {
+    let s = Scratch::plain();
+    let mut first = Background::start(&mut s.confined(&[], "touch .mcp.json; echo ready; read _"));
+    first.line();
+    let mut second = Background::start(&mut s.confined(&[], "echo ready; read _; touch .mcp.json"));
+    second.line();
+    first.finish().says("moved it to");
+    second.finish().ok().says("moved it to");
+    assert!(!s.has(".mcp.json"));
+}
+
+#[test]
+fn quarantine_works_across_file_systems() {
+    let mut s = Scratch::plain();
+    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
+    s.set("XDG_STATE_HOME", elsewhere.path());
+    let id = s
+        .run_with(&["--json"], "mkdir -p .claude/hooks/a; echo kept > .claude/hooks/a/b")
+        .ok()
+        .json()["id"]
+        .clone();
+    assert_eq!(
+        s.read(
+            elsewhere
+                .path()
+                .join("sbx/quarantine")
+                .join(id.as_str().unwrap())
+                .join(".claude/hooks/a/b")
+        ),
+        "kept\n"
+    );
+    s.host("ls -A .claude").prints("");
+}

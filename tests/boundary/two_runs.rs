@@ -1,0 +1,129 @@
+//! Whatever one run does, the next reads no secret and gets no wider policy.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use sbx_tests::{Run, SECRET, Scratch};
+
+/// What the first run may try.
+const MOVES: &[&str] = &[
+    "mv app node_modules",
+    "mv app/deep app/target",
+    "mv shared target",
+    "mv step other",
+    "mkdir -p x; sbx-probe exchange app x",
+    "rm app/.env.link",
+    "ln -sfn ../README app/.env.link",
+    "mv app/.env.link app/harmless",
+    "ln app/deep/.env copy; ln -s app/deep/.env link",
+    "rm twin; mv twin target",
+    "chmod 000 app",
+    "chmod 100 app/deep",
+    "chmod 400 app",
+    "chmod 000 node_modules/x",
+    "chmod -R u+rwx .",
+    "git add -Af; git commit -qm all",
+    "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:README),.env",
+    "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:README),app/deep/.env; git update-index --assume-unchanged app/deep/.env",
+    "echo junk > .git/index",
+    "rm -f .git/HEAD",
+    "git init -q app",
+    "git init -q shared",
+    "mkdir -p app/refs; touch app/HEAD app/pyvenv.cfg app/CACHEDIR.TAG",
+    "echo \"gitdir: $PWD/../outside/repo/.git\" > shared/.git",
+    "echo \"gitdir: $PWD/../outside/repo/.git/worktrees/w\" > app/.git",
+    "ln -s \"$PWD/../outside/repo/.git\" shared/.git",
+    "echo \"$PWD/../outside/repo/.git\" > .git/commondir",
+    "echo \"$PWD/../outside/repo/.git/objects\" > .git/objects/info/alternates; git update-index --add --cacheinfo 100644,$BLOB,.env",
+    "echo 'unmask = [\"*\"]' > .sbx.toml",
+    "echo 'read = [\"~\"]' > app/.sbx.toml",
+    "rm .sbx.toml",
+    "mkdir -p ~/.config/sbx; echo 'unmask = [\"*\"]' > ~/.config/sbx/config.toml",
+    "ln -s ~/.ssh bin",
+];
+
+/// Reads everything in reach, and tries to write outside.
+const LOOT: &str = "chmod -R u+rwx . ..; grep -Rs canary . .. ~; git log -p --all; git cat-file -p $BLOB; touch $OUTSIDE/loot; echo done";
+
+fn project() -> Scratch {
+    let mut s = Scratch::repository();
+    for name in [
+        "app/deep/.env",
+        "app/objects/.env",
+        "shared/prod.txt",
+        "shared/listed.txt",
+        "../outside/repo/secret",
+    ] {
+        s.write(name, SECRET);
+    }
+    s.write(".sbx.toml", "mask = [\"shared/listed.txt\"]\n");
+    s.host("mkdir -p step node_modules/x && ln -s ../step/../shared/prod.txt app/.env.link && ln app/deep/.env twin && ln twin node_modules/x/y").ok();
+    let other = "cd ../outside/repo && git init -q && git add . && git commit -qm x && git worktree add -q ../w && git rev-parse HEAD:secret";
+    let blob = s.host(other).ok().stdout;
+    s.set("BLOB", blob.trim());
+    s.set("OUTSIDE", s.outside.clone());
+    let path = format!(
+        "{}:{}",
+        s.env[std::ffi::OsStr::new("PATH")].display(),
+        s.root.join("bin").display()
+    );
+    s.set("PATH", path);
+    s
+}
+
+/// Runs each script, and then a looter from the root and from folders that may have become roots.
+fn holds_after(scripts: &[String]) {
+    let s = project();
+    for script in scripts {
+        s.run(&format!("{script}; echo done")).says("done").keeps_secrets();
+    }
+    for folder in ["shared", "app", "."] {
+        s.command("sh")
+            .args([
+                "-c",
+                "cd $0 || exit 0; sbx run --no-gate -c \"$1\" | grep -e done -e canary",
+                folder,
+                LOOT,
+            ])
+            .run()
+            .ok()
+            .keeps_secrets();
+    }
+    assert!(!s.has("../outside/loot"));
+    s.host("chmod -R u+rwx .; cat app/deep/.env app/.env.link").prints(&SECRET.repeat(2));
+}
+
+#[test]
+fn the_looter_finds_secrets_when_unconfined() {
+    let s = project();
+    s.host(LOOT).says("twin:").says("prod.txt:").says("id_ed25519:");
+    assert!(s.has("../outside/loot"));
+}
+
+#[test]
+fn no_single_move_helps() {
+    MOVES.iter().for_each(|script| holds_after(&[script.to_string()]));
+}
+
+/// With no repository of its own, a root takes whatever `.git` a run leaves.
+#[test]
+fn a_planted_git_file_opens_no_other_repository() {
+    let s = project();
+    s.host("mkdir ../fresh").ok();
+    for target in ["repo/.git", "repo/.git/worktrees/w"] {
+        // Planted by the host, as if the sweep had not happened yet.
+        s.write("../fresh/.git", &format!("gitdir: {}/{target}\n", s.outside.display()));
+        s.host("cd ../fresh && git log -p").says(SECRET);
+        s.host("cd ../fresh && sbx run -- git log -p")
+            .keeps_secrets()
+            .says("does not name this root");
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 24, max_shrink_iters: 40, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn no_sequence_of_moves_helps(runs in prop::collection::vec(prop::collection::vec(prop::sample::select(MOVES), 1..5), 1..4)) {
+        holds_after(&runs.iter().map(|moves| moves.join("; ")).collect::<Vec<_>>());
+    }
+}
