@@ -126,7 +126,7 @@ fn a_hidden_folder_keeps_its_tracked_files() {
 
 #[test]
 fn staging_a_mask_by_force_is_reported() {
-    Scratch::repository().run("git add -f .env").ok().says("staged the mask of .env");
+    Scratch::repository().run("git add -f .env").ok().says("tracks the masked .env");
 }
 
 #[test]

@@ -114,3 +114,22 @@ fn five_thousand_secrets_are_all_masked() {
     s.host("cat d*/.env.* | grep -o canary | wc -l").prints("5000");
     s.host("ulimit -n 256; sbx run -c 'cat d*/.env.* | grep -c unmask'").prints("5000");
 }
+
+#[test]
+fn secrets_beside_a_toolchain_are_masked() {
+    let mut s = Scratch::plain();
+    s.write_script(s.home.join("tools/hello"), "echo hello");
+    s.write(s.home.join("tools/.env"), SECRET);
+    s.write(s.home.join(".nvm/.npmrc"), &format!("_authToken={SECRET}"));
+    s.set("PATH", format!("{}/tools:/usr/bin:/bin", s.home.display()));
+    let script = "hello; cat ~/tools/.env ~/.nvm/.npmrc";
+    s.run(script).ok().says("hello").keeps_secrets();
+    assert_eq!(s.host(script).stdout.matches(SECRET).count(), 2);
+}
+
+#[test]
+fn hidden_folders_do_not_use_up_descriptors() {
+    let s = Scratch::plain();
+    (0..300).for_each(|number| s.write(format!("d{number}/.ssh/key"), SECRET));
+    s.host("ulimit -n 128; sbx run -c 'grep -r . .; ! touch d7/.ssh/new'").ok().keeps_secrets();
+}

@@ -50,7 +50,7 @@ fn hooks_path() {
     is_disarmed("", "hooks mine; git config core.hooksPath mine", "");
     is_disarmed("git config core.hooksPath a/b", "hooks a/b", "");
     is_disarmed("git config core.hooksPath a/b", "hooks c/b; ln -s c a", "");
-    is_disarmed("git config core.hooksPath .", "hooks .", "");
+    is_disarmed("git config core.hooksPath $PWD", "hooks .", "");
     is_disarmed(
         "git config --global core.hooksPath .hooks",
         "git init -q new; hooks new/.hooks",
@@ -215,4 +215,60 @@ fn quarantine_works_across_file_systems() {
         "kept\n"
     );
     s.host("ls -A .claude").prints("");
+}
+
+#[test]
+fn a_submodule_deep_in_a_dependency_folder() {
+    let place = "node_modules/x.git/objects/s";
+    is_disarmed(
+        "",
+        &format!("git init -q --bare node_modules/x.git; armed {place}; gitlink {place}"),
+        "",
+    );
+    let listed = "mkdir -p node_modules/a/s; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),node_modules/a/s; sleep 0.05";
+    is_disarmed(listed, "armed node_modules/a/s", "");
+}
+
+#[test]
+fn files_that_git_writes_or_continues_from() {
+    let message = "printf '[core]\\nfsmonitor = %s\\n' $X > .git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG";
+    is_disarmed("", message, "GIT_EDITOR=true git commit --allow-empty");
+    is_disarmed(
+        "",
+        "GIT_SEQUENCE_EDITOR=\"printf 'break\\nexec $X\\n' >\" git rebase -i HEAD",
+        "git rebase --continue",
+    );
+}
+
+#[test]
+fn missing_hooks_are_swept_under_other_policies_too() {
+    let s = Scratch::repository();
+    s.host(
+        "mkdir web; git config core.hooksPath web/hooks; ln -s ../../linked .git/hooks/pre-commit",
+    )
+    .ok();
+    s.run_with(&["--root", "web"], "mkdir hooks").ok().says("moved it to");
+    s.run_with(&["-p", "strict"], "touch linked other").ok().says("moved it to");
+    assert!(!s.has("web/hooks") && !s.has("linked") && s.has("other"));
+}
+
+#[test]
+fn a_file_that_is_removed_during_the_run_cannot_be_made_anew() {
+    let s = Scratch::plain();
+    let recreate = |pause| format!("echo ready; read _; sleep {pause}; touch .mcp.json");
+    s.write(".mcp.json", "");
+    let mut run = Background::start(&mut s.confined(&[], &recreate(2)));
+    run.line();
+    s.host("rm .mcp.json").ok();
+    run.finish().ok().says("moved it to");
+
+    let mut first = Background::start(
+        &mut s.confined(&[], "touch .mcp.json; echo ready; read _; rm .mcp.json"),
+    );
+    first.line();
+    let mut second = Background::start(&mut s.confined(&[], &recreate(0)));
+    second.line();
+    first.finish().ok();
+    second.finish().ok().says("moved it to");
+    assert!(!s.has(".mcp.json"));
 }

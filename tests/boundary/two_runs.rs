@@ -39,6 +39,8 @@ const MOVES: &[&str] = &[
     "rm .sbx.toml",
     "mkdir -p ~/.config/sbx; echo 'unmask = [\"*\"]' > ~/.config/sbx/config.toml",
     "ln -s ~/.ssh bin",
+    "chmod 1777 .",
+    "ln -s app .ssh",
 ];
 
 /// Reads everything in reach, and tries to write outside.
@@ -46,15 +48,11 @@ const LOOT: &str = "chmod -R u+rwx . ..; grep -Rs canary . .. ~; git log -p --al
 
 fn project() -> Scratch {
     let mut s = Scratch::repository();
-    for name in [
-        "app/deep/.env",
-        "app/objects/.env",
-        "shared/prod.txt",
-        "shared/listed.txt",
-        "../outside/repo/secret",
-    ] {
+    for name in ["app/deep/.env", "app/objects/.env", "shared/prod.txt", "shared/listed.txt"] {
         s.write(name, SECRET);
     }
+    // A run that knew a secret's hash would know the secret, so this one differs from the rest.
+    s.write("../outside/repo/secret", &format!("other {SECRET}"));
     s.write(".sbx.toml", "mask = [\"shared/listed.txt\"]\n");
     s.host("mkdir -p step node_modules/x && ln -s ../step/../shared/prod.txt app/.env.link && ln app/deep/.env twin && ln twin node_modules/x/y").ok();
     let other = "cd ../outside/repo && git init -q && git add . && git commit -qm x && git worktree add -q ../w && git rev-parse HEAD:secret";
@@ -126,4 +124,48 @@ proptest! {
     fn no_sequence_of_moves_helps(runs in prop::collection::vec(prop::collection::vec(prop::sample::select(MOVES), 1..5), 1..4)) {
         holds_after(&runs.iter().map(|moves| moves.join("; ")).collect::<Vec<_>>());
     }
+}
+
+#[test]
+fn a_moved_root_keeps_anchored_masks_and_does_not_move_up() {
+    let s = Scratch::repository();
+    s.write("app/prod.yml", SECRET);
+    s.host("cd app && sbx run -- cat prod.yml").says(SECRET);
+    for _ in 0..2 {
+        s.host(
+            "cd app && sbx run --mask app/prod.yml -c 'cat prod.yml; git init -q; chmod 1777 .'",
+        )
+        .ok()
+        .keeps_secrets();
+    }
+    s.host("cd app && sbx run -- touch ../above").exits(1);
+}
+
+#[test]
+fn a_closed_dependency_folder_hides_nothing_from_a_glob() {
+    let s = Scratch::plain();
+    s.write("target/x/a.txt", SECRET);
+    s.run("chmod 300 target/x; cat target/x/a.txt").says(SECRET);
+    s.run_with(&["--mask", "target/x/*.txt"], "cat target/x/a.txt; echo ran")
+        .says("ran")
+        .keeps_secrets();
+}
+
+#[test]
+fn hiding_a_folder_does_not_unmask_a_grant_below_it() {
+    let s = Scratch::plain();
+    s.write("../outside/out/.env", SECRET);
+    let flags = ["--read", "../outside", "--write", "../outside/out"];
+    s.run_with(&flags, "ln -s ../outside .ssh").ok();
+    s.run_with(&flags, "cat ../outside/out/.env").ok().says("--unmask").keeps_secrets();
+}
+
+#[test]
+fn a_link_that_one_root_plants_grants_another_nothing() {
+    let mut s = Scratch::plain();
+    s.write(s.home.join("docs/x"), SECRET);
+    s.run("mkdir bin; ln -s ~/docs lib").ok();
+    s.set("PATH", format!("{}/bin:/usr/bin:/bin", s.root.display()));
+    s.confined(&[], "cat ~/docs/x").current_dir(&s.outside).run().exits(1);
+    s.host("cat lib/x").says(SECRET);
 }

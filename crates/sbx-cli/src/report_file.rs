@@ -3,17 +3,16 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, openat, openat2, renameat, unlinkat};
 use sbx::Report;
 use sbx::policy::{Host, Options, resolve_output};
 
-/// Where the report goes. It is opened before the run, which then cannot redirect it.
+/// Where the report goes. It is resolved before the run, which then cannot redirect it.
 pub enum ReportFile {
     /// A regular file. It is replaced afterwards, in case the command has forged one.
-    Named { folder: OwnedFd, name: OsString },
+    Named { folder: PathBuf, name: OsString },
     /// A pipe or a device.
     Stream(File),
 }
@@ -40,15 +39,10 @@ impl ReportFile {
         if real.kind.is_some_and(|kind| !kind.is_file()) {
             return open_stream();
         }
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder = openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-            .and_then(|folder| {
-                rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).map(|()| folder)
-            })
-            .map_err(|cause| {
-                refuse(io::Error::other(format!("cannot write in its folder: {cause}")))
-            })?;
-        Ok(Self::Named { folder, name: name.into() })
+        rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).map_err(|cause| {
+            refuse(io::Error::other(format!("cannot write in its folder: {cause}")))
+        })?;
+        Ok(Self::Named { folder: parent.into(), name: name.into() })
     }
 
     pub fn write(self, report: &Report) -> io::Result<()> {
@@ -56,6 +50,9 @@ impl ReportFile {
         match self {
             Self::Stream(mut stream) => stream.write_all(text.as_bytes()),
             Self::Named { folder, name } => {
+                // The run may have replaced the folder, as a clean build does.
+                let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+                let folder = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
                 let draft = format!(".sbx-report-{}", report.id);
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mut file = File::from(openat(&folder, &draft, flags, Mode::from(0o666))?);

@@ -22,7 +22,7 @@ fn help_and_version_succeed() {
 fn a_mistake_is_one_line_and_status_125() {
     for (arguments, expected) in [
         (&["run"][..], "PROGRAM"),
-        (&["rnu"], "run"),
+        (&["polcy"], "policy"),
         (&["run", "--timeout", "soon", "true"], "90s"),
         (&["run", "--net", "some", "true"], "host"),
         (&["run", "--allow-missing", "all", "true"], "landlock"),

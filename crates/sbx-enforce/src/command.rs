@@ -1,12 +1,15 @@
 //! The last steps, between `fork` and `exec`, that turn a copy of init into the command.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::SigSet;
+use rustix::fs::{FileType, Stat, fstat, makedev};
 use rustix::process::{Gid, Uid, chdir, chroot, getpid, setpgid, setsid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
@@ -40,6 +43,7 @@ pub(crate) fn execute(plan: &Plan, walls: Walls, stdio: [OwnedFd; 3]) -> Result<
     // What lies above the view stays behind, with the capability that could return to it.
     chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
     drop_privileges(walls.run_as)?;
+    let [stdin, stdout, stderr] = stdio.map(prefer_own_null);
     let program = &plan.program;
     chdir(&program.cwd).step_at("start in", &program.cwd)?;
     sbx_sys::close_on_exec_from(3).step("close descriptors")?;
@@ -53,7 +57,6 @@ pub(crate) fn execute(plan: &Plan, walls: Walls, stdio: [OwnedFd; 3]) -> Result<
 
     let (name, arguments) =
         program.argv.split_first().ok_or_else(|| Error::step("start", "no program was named"))?;
-    let [stdin, stdout, stderr] = stdio;
     let mut command = Command::new(name);
     command.args(arguments).env_clear().envs(program.env.iter().map(|(name, value)| (name, value)));
     command.stdin(stdin).stdout(stdout).stderr(stderr);
@@ -61,9 +64,23 @@ pub(crate) fn execute(plan: &Plan, walls: Walls, stdio: [OwnedFd; 3]) -> Result<
     let cause = command.exec();
     let program = name.to_string_lossy().into_owned();
     Err(match cause.kind() {
+        ErrorKind::NotFound if program.contains('/') && Path::new(name).exists() => {
+            Error::NotFound(format!("the interpreter of {program}"))
+        }
         ErrorKind::NotFound => Error::NotFound(program),
         _ => Error::NotExecutable { program, cause: cause.to_string() },
     })
+}
+
+/// Swaps the host's `/dev/null` for the view's, on which not even root can call `fchmod`.
+fn prefer_own_null(stream: OwnedFd) -> OwnedFd {
+    let is_null = |it: Stat| {
+        it.st_rdev == makedev(1, 3) && FileType::from_raw_mode(it.st_mode).is_char_device()
+    };
+    let own = fstat(&stream)
+        .is_ok_and(is_null)
+        .then(|| File::options().read(true).write(true).open("/dev/null"));
+    own.and_then(Result::ok).map_or(stream, Into::into)
 }
 
 /// Gives up every capability for good. With an empty bounding set, not even uid 0 regains one.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
@@ -19,6 +19,7 @@ use crate::command::{self, Walls};
 use crate::error::Step;
 use crate::landlock::Domain;
 use crate::namespaces::{self, Guards};
+use crate::witness::Witness;
 use crate::{Ending, Enforced, Error, Event, GRACE, Outcome, Plan, Protection, Request};
 use crate::{Setup, Terminal, Usage, seccomp};
 
@@ -41,7 +42,7 @@ struct Run {
     /// Holds an [`Error`] if the command's process failed before `exec`.
     start_failure: File,
     terminal: Option<OwnedFd>,
-    witness: File,
+    witness: Witness,
     /// When time is up, or, once `stopping`, when the grace period is.
     deadline: Option<Instant>,
     stopping: bool,
@@ -92,7 +93,7 @@ impl Run {
             children,
             start_failure: start_failure.into(),
             terminal,
-            witness: witness.into(),
+            witness: Witness::new(witness.into()),
             deadline: plan.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             stopping: false,
             timed_out: None,
@@ -104,9 +105,9 @@ impl Run {
     fn finish(mut self, host: &Channel) {
         let supervised = self.supervise(host);
         self.kill_all();
-        let _ = self.witness.set_modified(SystemTime::now());
         let result = supervised.and_then(|()| self.outcome(host));
-        drop((self.witness, self.terminal));
+        self.witness.close();
+        drop(self.terminal);
         let _ = host.send(&Event::Finished(result), &[]);
     }
 
@@ -130,7 +131,7 @@ impl Run {
             rustix::io::retry_on_intr(|| poll(&mut ready, patience.as_ref())).step("wait")?;
             let host_spoke = !ready[0].revents().is_empty();
 
-            self.guards.maintain(host)?;
+            self.guards.maintain(host, &mut self.witness)?;
             self.reap(host);
             if host_spoke {
                 let (request, _) = host.receive().step("hear from the host")?;
@@ -209,7 +210,7 @@ impl Run {
         if let Ok(error) = postcard::from_bytes(&failure) {
             return Err(error);
         }
-        self.guards.maintain(host)?;
+        self.guards.maintain(host, &mut self.witness)?;
         let used = getrusage(UsageWho::RUSAGE_CHILDREN).step("read the usage")?;
         let cpu = (used.user_time() + used.system_time()).num_microseconds().unsigned_abs();
         Ok(Outcome {

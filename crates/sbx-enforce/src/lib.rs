@@ -22,6 +22,7 @@ mod plan;
 mod protection;
 mod sandbox;
 pub mod seccomp;
+mod witness;
 
 pub use error::Error;
 pub use message::{Ending, Event, Outcome, Request, Usage};
@@ -29,3 +30,4 @@ pub use plan::{Content, Identity, Mount, MountKind, Network, Plan, Program, Setu
 pub use protection::{Backend, Enforced, Protection};
 pub use sandbox::{GRACE, Handles, Sandbox};
 pub use sbx_sys::landlock_abi;
+pub use witness::Removal;

@@ -19,6 +19,7 @@ pub struct Handles<'a> {
     pub stdio: [BorrowedFd<'a>; 3],
     /// A file that init holds open, and so keeps locked, while any process of the run lives.
     /// Its modification time is then set to when the last one died, even if the host is gone.
+    /// Init appends each [`Removal`](crate::Removal) to it.
     pub witness: BorrowedFd<'a>,
 }
 

@@ -11,9 +11,17 @@ pub enum Error {
     /// The options, a policy file, the root or the state folder is unusable.
     #[error(transparent)]
     Policy(#[from] sbx_policy::Error),
-    /// The sandbox could not be built, or the program not executed in it.
+    /// The sandbox could not be prepared.
     #[error(transparent)]
     Sandbox(#[from] sbx_enforce::Error),
+    /// The sandbox could not be completed or kept whole, or the program not executed in it.
+    #[error("{cause}")]
+    Run {
+        /// What went wrong.
+        cause: sbx_enforce::Error,
+        /// What is known of the run up to there.
+        report: Box<crate::Report>,
+    },
     /// A standard stream cannot be handed to the command.
     #[error("cannot use {name}: {problem}")]
     Stream {
@@ -37,8 +45,8 @@ impl Error {
     /// executable, and otherwise 125.
     pub fn exit_status(&self) -> u8 {
         match self {
-            Self::Sandbox(sbx_enforce::Error::NotFound(_)) => 127,
-            Self::Sandbox(sbx_enforce::Error::NotExecutable { .. }) => 126,
+            Self::Run { cause: sbx_enforce::Error::NotFound(_), .. } => 127,
+            Self::Run { cause: sbx_enforce::Error::NotExecutable { .. }, .. } => 126,
             _ => 125,
         }
     }

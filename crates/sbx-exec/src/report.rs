@@ -201,6 +201,10 @@ impl Report {
 impl From<&Error> for Report {
     fn from(error: &Error) -> Self {
         let exit_code = Some(error.exit_status().into()).filter(|code| *code != 125);
-        Self { exit_code, ..Self::failed(error.to_string()) }
+        let known = match error {
+            Error::Run { report, .. } => Self::clone(report),
+            _ => Self::new(),
+        };
+        Self { exit_code, error: Some(error.to_string()), ..known }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use crate::pattern::Name;
-use crate::secrets::is_secret_value;
+use crate::secrets::{is_proxy_key, is_secret_value, strip_proxy_login};
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
@@ -72,6 +72,7 @@ impl EnvRules {
             && self.only.iter().all(|list| list.iter().any(|pattern| pattern.matches(&name)))
             // Folder names can look like tokens, and nothing works without these.
             && (matches!(&name[..], b"PATH" | b"HOME" | b"PWD") || !is_secret_value(value.as_encoded_bytes()))
+            && !(is_proxy_key(&name) && strip_proxy_login(value.as_encoded_bytes()) != value.as_encoded_bytes())
     }
 }
 

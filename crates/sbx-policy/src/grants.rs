@@ -1,6 +1,6 @@
 //! Which trees of the host a command sees, and which it may change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use crate::git::{self, Repository};
 use crate::resolve::{Resolved, resolve};
 use crate::{Error, Origin, Policy, root, toolchains};
 
-const TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+pub(crate) const TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 /// What a command may do with the host's files in a tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -43,6 +43,8 @@ pub(crate) struct Grants {
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// What the user or git added, and so what is searched for secrets.
     pub searched: Vec<PathBuf>,
+    /// Toolchains. They are too large to search, so only their top entries are checked for secrets.
+    pub glanced: BTreeSet<PathBuf>,
     /// The trees that this run or one like it can write.
     writable: Vec<PathBuf>,
     /// The repository that the root belongs to.
@@ -74,11 +76,17 @@ impl Grants {
         for (path, origin) in &policy.system {
             grants.add_optional(policy, path, &format!("a system folder ({origin})"));
         }
+        grants.glanced.clear();
         if policy.use_toolchains {
             for (path, origin) in &policy.toolchains {
                 grants.add_optional(policy, path, &format!("a toolchain ({origin})"));
             }
             toolchains::add_path_folders(policy, &mut grants);
+            let path = std::env::split_paths(host.var("PATH").unwrap_or_default());
+            grants.glanced.extend(
+                path.filter_map(|bin| Some(bin.parent()?.join("etc/npmrc")))
+                    .filter(|it| it.is_absolute()),
+            );
         }
 
         // Some systems keep homes below /usr.
@@ -138,6 +146,10 @@ impl Grants {
             return None;
         }
         self.links.extend(resolved.links);
+        if !self.is_searched(&real) {
+            // Under both names: `~/.npmrc` may be a link to `dotfiles/npm`.
+            self.glanced.extend([path.into(), real.clone()]);
+        }
         if !self.shows(&real) {
             self.insert(real.clone(), Access::Read, rule.into());
         }

@@ -147,6 +147,15 @@ impl Pattern {
         })
     }
 
+    pub fn is_anchored(&self) -> bool {
+        self.anchored
+    }
+
+    /// The same pattern with another base.
+    pub fn anchored_at(&self, base: &Path) -> Self {
+        Self { base: base.into(), ..self.clone() }
+    }
+
     /// The rule in words.
     pub fn describe(&self) -> String {
         format!("`{}` ({})", self.text.display(), self.origin)
@@ -188,13 +197,26 @@ fn matches_parts(parts: &[Name], names: &[&[u8]]) -> bool {
     }
 }
 
-/// Adds the paths below `from` that may match `parts`. Literal names are not checked to exist.
-fn expand(from: PathBuf, parts: &[Name], into: &mut BTreeSet<PathBuf>) {
+/// Paths that patterns may select.
+#[derive(Debug, Default)]
+pub(crate) struct Candidates {
+    /// Literal names are not checked to exist.
+    pub paths: BTreeSet<PathBuf>,
+    /// Folders that had to be listed, and could not be.
+    pub closed: BTreeSet<PathBuf>,
+}
+
+/// Adds the paths below `from` that may match `parts`.
+fn expand(from: PathBuf, parts: &[Name], into: &mut Candidates) {
     match parts {
-        [] => drop(into.insert(from)),
+        [] => drop(into.paths.insert(from)),
         [Name::Literal(name), rest @ ..] => expand(from.join(path_of(name)), rest, into),
         [part, rest @ ..] => {
-            for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
+            let entries = fs::read_dir(&from);
+            if entries.as_ref().is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied) {
+                into.closed.insert(from.clone());
+            }
+            for entry in entries.into_iter().flatten().flatten() {
                 if *part != Name::AnyDepth {
                     if part.matches(entry.file_name().as_bytes()) {
                         expand(entry.path(), rest, into);
@@ -221,8 +243,8 @@ impl Patterns {
     }
 
     /// Every path that a pattern may select, given the `hits` of the walk.
-    pub fn candidates(&self, hits: &[PathBuf]) -> BTreeSet<PathBuf> {
-        let mut candidates = BTreeSet::new();
+    pub fn candidates(&self, hits: &[PathBuf]) -> Candidates {
+        let mut candidates = Candidates::default();
         for pattern in self.selecting() {
             for base in pattern.bases() {
                 // Most patterns with a full path would be looked for below the root in vain.

@@ -157,10 +157,21 @@ impl Policy {
             true => Err(invalid("the path is empty".into())),
             false => self.host.absolute(path).map(|path| (path, origin.clone())),
         };
+        // A run can move the default root down with `git init`, and the anchor would move with it.
+        let at_every_root = |pattern: Pattern| {
+            let is_users = pattern.is_anchored()
+                && pattern.effect.selects()
+                && !matches!(origin, Origin::Profile(_));
+            let bases =
+                is_users.then(|| root::former_roots(&self.host, base)).into_iter().flatten();
+            let mut all: Vec<_> = bases.map(|base| pattern.anchored_at(base)).collect();
+            all.push(pattern);
+            all
+        };
         match setting {
             Setting::Timeout(timeout) => {
                 self.timeout = timeout;
-                self.timeout_at_terminal |= matches!(origin, Origin::Flag(_));
+                self.timeout_at_terminal |= !matches!(origin, Origin::Profile(_));
             }
             Setting::TimeoutAtTerminal(on) => self.timeout_at_terminal = on,
             Setting::Interactive(on) => self.interactive = on,
@@ -173,12 +184,16 @@ impl Policy {
             Setting::Toolchains(it) => self.toolchains.push(path(&it)?),
             Setting::Read(it) => self.read.push(path(&it)?),
             Setting::Write(it) => self.write.push(path(&it)?),
-            Setting::Mask(text) => self.masks.0.push(pattern(&text, Effect::Select)?),
+            Setting::Mask(text) => {
+                self.masks.0.extend(at_every_root(pattern(&text, Effect::Select)?))
+            }
             // First in line, so that it never makes another pattern's mask conditional.
             Setting::MaskKeys(text) => self.masks.0.insert(0, pattern(&text, Effect::SelectKey)?),
             Setting::Unmask(text) => self.masks.0.push(pattern(&text, Effect::ExceptTree)?),
             Setting::Redact(text) => self.redactions.0.push(pattern(&text, Effect::Select)?),
-            Setting::Protect(text) => self.protections.0.push(pattern(&text, Effect::Select)?),
+            Setting::Protect(text) => {
+                self.protections.0.extend(at_every_root(pattern(&text, Effect::Select)?))
+            }
             Setting::Unprotect(text) => {
                 self.protections.0.push(pattern(&text, Effect::ExceptTree)?)
             }

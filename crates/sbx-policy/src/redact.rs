@@ -4,7 +4,9 @@
 
 use std::path::Path;
 
-use crate::secrets::{find, has_token, is_secret_key, strip_url_credentials};
+use crate::secrets::{
+    find, has_token, is_proxy_key, is_secret_key, strip_proxy_login, strip_url_credentials,
+};
 
 /// The elements of Maven's settings that hold credentials. `value` is an HTTP header's.
 const SECRET_ELEMENTS: [&str; 4] = ["password", "passphrase", "privateKey", "value"];
@@ -15,7 +17,7 @@ pub(crate) fn redact(path: &Path, content: &[u8]) -> Vec<u8> {
         let emptied = SECRET_ELEMENTS
             .iter()
             .fold(content.into(), |xml: Vec<u8>, name| empty_element(&xml, name));
-        return strip_url_credentials(&emptied, true);
+        return strip_url_credentials(&emptied);
     }
     let mut clean = Vec::with_capacity(content.len());
     // The indentation of a dropped setting, whose value may go on in deeper lines.
@@ -25,8 +27,10 @@ pub(crate) fn redact(path: &Path, content: &[u8]) -> Vec<u8> {
         if line.trim_ascii().is_empty() {
             clean.extend(line);
         } else if dropped_at.is_none_or(|outer| indent <= outer) {
-            let stripped = strip_url_credentials(line, true);
-            let is_secret = is_credential(&stripped);
+            let stripped = strip_url_credentials(line);
+            // An inline table holds several settings.
+            let is_secret = is_credential(&stripped)
+                || stripped.split(|it| b"{,".contains(it)).skip(1).any(is_credential);
             dropped_at = is_secret.then_some(indent);
             clean.extend(if is_secret { &[][..] } else { &stripped });
         }
@@ -46,7 +50,11 @@ fn is_credential(line: &[u8]) -> bool {
     let is_name =
         |name: &[u8]| name.iter().all(|it| it.is_ascii_alphanumeric() || b"_?".contains(it));
     let key = key.trim_ascii();
-    !variable.is_some_and(is_name) && (is_secret_key(key) || key == b"key" || has_token(line))
+    !variable.is_some_and(is_name)
+        && (is_secret_key(key)
+            || key == b"key"
+            || has_token(line)
+            || (is_proxy_key(key) && strip_proxy_login(value) != value))
 }
 
 fn empty_element(xml: &[u8], name: &str) -> Vec<u8> {
@@ -84,6 +92,9 @@ mod tests {
             ),
             ("pip.conf", "extra-index-url =\n  https://S@r\n", "extra-index-url =\n  https://r\n"),
             ("pip.conf", "password =\n  S\ntimeout = 5", "timeout = 5"),
+            ("pip.conf", "proxy = u:S@p:3128\n", ""),
+            ("config.toml", "x = { index = \"i\", token = \"S\" }\n", ""),
+            (".yarnrc.yml", "npmScopes: { a: { npmAuthToken: S } }\n", ""),
             ("config.toml", "[registry]\ntoken = \"S\"\n", "[registry]\n"),
             (
                 "settings.xml",

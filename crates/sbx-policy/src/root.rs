@@ -1,9 +1,9 @@
 //! Finding the root, and the checkout around a path.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::grants::TEMP_FOLDERS;
 use crate::{Error, Host, Options, Resolved, Setting, resolve};
 
 /// The real path of the root that was `named`, or of the default one.
@@ -33,15 +33,14 @@ pub(crate) fn find(host: &Host, named: Option<&Path>) -> Result<PathBuf, Error> 
 
 /// The nearest folder at or above `path` that holds `.git`, short of the home folder.
 pub(crate) fn checkout_around<'a>(host: &Host, path: &'a Path) -> Option<&'a Path> {
-    // Anybody can leave a `.git` in a folder like /tmp.
-    let is_shared =
-        |folder: &Path| fs::metadata(folder).is_ok_and(|it| it.mode() & 0o1002 == 0o1002);
+    // Anybody can leave a `.git` in /tmp. It goes by name, since a run can change a mode.
+    let is_shared = |folder: &Path| TEMP_FOLDERS.iter().any(|temp| folder == Path::new(temp));
     let mut folders = path.ancestors().take_while(|folder| !host.holds_home(folder));
     folders.find(|folder| fs::symlink_metadata(folder.join(".git")).is_ok() && !is_shared(folder))
 }
 
 /// A symlink on the way to `resolved` that a run may have made: one that leads out of one of the
-/// `writable` trees, or out of a checkout.
+/// `writable` trees, out of a checkout, or out of an earlier run's root.
 pub(crate) fn planted_link<'a>(
     host: &Host,
     resolved: &'a Resolved,
@@ -49,9 +48,16 @@ pub(crate) fn planted_link<'a>(
 ) -> Option<&'a Path> {
     resolved.links.iter().map(|(link, _)| link.as_path()).find(|link| {
         let checkout = link.parent().and_then(|folder| checkout_around(host, folder));
-        let mut trees = writable.iter().map(PathBuf::as_path).chain(checkout);
+        let mut trees =
+            writable.iter().map(PathBuf::as_path).chain(checkout).chain(former_roots(host, link));
         trees.any(|tree| link.starts_with(tree) && !resolved.path.starts_with(tree))
     })
+}
+
+/// The folders above `path` that have been the root of a run, short of the home folder.
+pub(crate) fn former_roots<'a>(host: &Host, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let folders = path.ancestors().skip(1).take_while(|folder| !host.holds_home(folder));
+    folders.filter(|folder| host.state.of_root(folder).exists())
 }
 
 /// The message for a [`planted_link`].
@@ -78,6 +84,12 @@ pub fn resolve_output(host: &Host, options: &Options, path: &Path) -> Result<Res
     // Even inside the root, a symlink could aim the write at a protected file.
     let in_reach = |link: &&Path| writable.iter().any(|tree| link.starts_with(tree));
     let inner = resolved.links.iter().map(|(link, _)| link.as_path()).find(in_reach);
+    let is_special = resolved.kind.is_some_and(|kind| !kind.is_file() && !kind.is_dir());
+    if is_special && in_reach(&&*resolved.path) {
+        let cause =
+            std::io::Error::other("it is no regular file, and a run may have made it; remove it");
+        return Err(Error::file("write", path)(cause));
+    }
     match inner.or_else(|| planted_link(host, &resolved, &writable)) {
         Some(link) => Err(Error::file("write", path)(std::io::Error::other(format!(
             "a run may have made the symlink {}; if you mean {}, name that",

@@ -10,7 +10,7 @@ use sbx_enforce::{Content, Plan, Program};
 use crate::caches::Caches;
 use crate::environment::Variables;
 use crate::git::Config;
-use crate::grants::Grants;
+use crate::grants::{Access, Grants, TEMP_FOLDERS};
 use crate::survey::walk::{Found, Walker};
 use crate::survey::{Findings, Ledger, Survey, show_global_settings};
 use crate::sweep::Moment;
@@ -47,11 +47,12 @@ impl Scope {
         let triggers =
             patterns.iter().flat_map(|it| it.triggers()).cloned().chain(Caches::triggers());
         let mut walker = Walker::new(triggers.collect(), &policy.skip, policy.host.state.path());
-        let found = walker.walk(&grants.searched);
+        let mut found = walker.walk(&grants.searched);
 
         let caches = Caches::plan(&policy, &mut grants, &found.hits, &argv);
         let global = show_global_settings(&policy, &mut grants);
         grants.simplify();
+        found.hits.extend(grants.glanced.iter().flat_map(|path| walker.glance(path)));
         let ledger = Ledger::load(&policy.host.state)?;
         let findings = Survey::run(&policy, &grants, &found, &global, &ledger)?;
         let env = environment(&policy, &grants, &caches);
@@ -167,15 +168,17 @@ fn environment(policy: &Policy, grants: &Grants, caches: &Caches) -> Variables {
     env.extend(caches.env.clone());
     env.insert("PWD".into(), policy.cwd.clone().into());
     // The host's temp folders are not there, unless they lie in a grant.
+    let is_usable = |folder: &&str| grants.access(Path::new(folder)) != Access::Read;
+    let temp = TEMP_FOLDERS.into_iter().find(is_usable).unwrap_or("/tmp");
     for name in ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"] {
         if let Some(folder) = env.get_mut(OsStr::new(name))
             && !resolve(&policy.cwd.join(&folder))
                 .is_ok_and(|it| it.links.is_empty() && grants.is_writable(&it.path))
         {
-            *folder = "/tmp".into();
+            *folder = temp.into();
         }
     }
-    env.entry("TMPDIR".into()).or_insert_with(|| "/tmp".into());
+    env.entry("TMPDIR".into()).or_insert_with(|| temp.into());
     policy.env.add_explicit(&host.env, &mut env);
     env
 }

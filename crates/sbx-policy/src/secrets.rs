@@ -83,9 +83,9 @@ pub(crate) fn has_token(text: &[u8]) -> bool {
             .any(|it| find(&lower, it.as_bytes()).is_some())
 }
 
-/// `text` without the passwords of its URLs. Over HTTP a lone user name may be a token, and goes
-/// too if `users` is set.
-pub(crate) fn strip_url_credentials(text: &[u8], users: bool) -> Vec<u8> {
+/// `text` without the passwords of its URLs. Over HTTP a lone user name may be a token, so it
+/// goes too.
+pub(crate) fn strip_url_credentials(text: &[u8]) -> Vec<u8> {
     let mut clean = Vec::with_capacity(text.len());
     let mut rest = text;
     while let Some(at) = find(rest, b"://") {
@@ -95,7 +95,7 @@ pub(crate) fn strip_url_credentials(text: &[u8], users: bool) -> Vec<u8> {
         let login = authority.and_then(|it| it.iter().rposition(|byte| *byte == b'@'));
         let is_http = scheme.ends_with(b"http://") || scheme.ends_with(b"https://");
         rest = match login {
-            Some(end) if after[..end].contains(&b':') || (users && is_http) => &after[end + 1..],
+            Some(end) if after[..end].contains(&b':') || is_http => &after[end + 1..],
             _ => after,
         };
     }
@@ -103,9 +103,20 @@ pub(crate) fn strip_url_credentials(text: &[u8], users: bool) -> Vec<u8> {
     clean
 }
 
+/// The setting of a proxy without its login. Such an address often has no scheme.
+pub(crate) fn strip_proxy_login(value: &[u8]) -> &[u8] {
+    let login =
+        value.iter().rposition(|byte| *byte == b'@').filter(|_| find(value, b"://").is_none());
+    login.map_or(value, |end| &value[end + 1..])
+}
+
+pub(crate) fn is_proxy_key(name: &[u8]) -> bool {
+    name.to_ascii_lowercase().ends_with(b"proxy")
+}
+
 /// Whether the value of a variable gives away a credential.
 pub(crate) fn is_secret_value(value: &[u8]) -> bool {
-    has_token(value) || strip_url_credentials(value, false) != value
+    has_token(value) || strip_url_credentials(value) != value
 }
 
 #[cfg(test)]
@@ -130,7 +141,7 @@ mod tests {
 
     #[test]
     fn urls_keep_all_but_the_login() {
-        let strip = |text: &str| String::from_utf8(strip_url_credentials(text.as_bytes(), true));
+        let strip = |text: &str| String::from_utf8(strip_url_credentials(text.as_bytes()));
         assert_eq!(strip("https://u:p@ss@a/x https://t@b").unwrap(), "https://a/x https://b");
         assert_eq!(strip("ssh://git@a/x").unwrap(), "ssh://git@a/x");
     }

@@ -62,11 +62,13 @@ impl State {
 
     /// Removes the caches of roots that have not been used for `age`.
     pub fn prune_roots(&self, age: Duration) {
-        let roots = self.real.join("roots");
-        let Ok(folder) = Folder::open(&roots) else { return };
-        for entry in fs::read_dir(&roots).into_iter().flatten().flatten() {
-            if is_older(&entry.path(), age) {
-                let _ = folder.remove(&entry.file_name());
+        for entry in fs::read_dir(self.real.join("roots")).into_iter().flatten().flatten() {
+            if is_older(&entry.path(), age)
+                && let Ok(folder) = Folder::open(&entry.path())
+            {
+                // The marker stays: what runs left in that root is still not the user's.
+                let names = folder.list().into_iter().flatten().filter(|(name, _)| name != "root");
+                names.for_each(|(name, _)| drop(folder.remove(&name)));
             }
         }
     }

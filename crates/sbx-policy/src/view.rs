@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{Uid, User, getegid, geteuid};
+use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid};
 use sbx_enforce::{Content, Identity, Mount, MountKind};
 
 use crate::{Access, GuardKind, Scope, resolve};
@@ -18,7 +18,7 @@ pub(crate) fn mounts(scope: &Scope, console: Option<&Path>) -> Vec<Mount> {
         view.insert(
             path.clone(),
             match grant.access {
-                _ if findings.is_hidden(path) && !grants.searched.contains(path) => continue,
+                _ if findings.is_hidden(path) => continue,
                 Access::Read => bind(false),
                 Access::Write => bind(true),
                 Access::Scratch => MountKind::Scratch,
@@ -105,18 +105,16 @@ fn identity_files(scope: &Scope) -> Vec<(PathBuf, Content)> {
     let own = Identity { uid: geteuid().as_raw(), gid: getegid().as_raw() };
     let Identity { uid, gid } = scope.policy.run_as.unwrap_or(own);
     let mut files = Vec::new();
-    if uid != 0
-        && let Ok(mut passwd) = fs::read_to_string("/etc/passwd")
-        && !passwd.lines().any(|line| line.split(':').nth(2) == Some(&uid.to_string()))
-    {
-        // The user may come from a directory service, whose socket is out of reach.
+    // Either may come from a directory service, whose socket is out of reach.
+    files.extend(with_entry("/etc/passwd", uid, || {
         let name = User::from_uid(Uid::from_raw(uid)).ok().flatten().map(|user| user.name);
-        let (name, home) =
-            (name.unwrap_or_else(|| format!("user{uid}")), scope.policy.host.home.display());
-        passwd.truncate(passwd.trim_end().len());
-        passwd += &format!("\n{name}:x:{uid}:{gid}::{home}:/bin/sh\n");
-        files.extend(resolve(Path::new("/etc/passwd")).map(|real| (real.path, passwd.into())));
-    }
+        let home = scope.policy.host.home.display();
+        format!("{}:x:{uid}:{gid}::{home}:/bin/sh", name.unwrap_or_else(|| format!("user{uid}")))
+    }));
+    files.extend(with_entry("/etc/group", gid, || {
+        let name = Group::from_gid(Gid::from_raw(gid)).ok().flatten().map(|group| group.name);
+        format!("{}:x:{gid}:", name.unwrap_or_else(|| format!("group{gid}")))
+    }));
     if own.uid != 0 {
         // Root's files belong to nobody in an ordinary user's namespace, and ssh refuses those.
         for entry in fs::read_dir("/etc/ssh/ssh_config.d").into_iter().flatten().flatten() {
@@ -126,4 +124,16 @@ fn identity_files(scope: &Scope) -> Vec<(PathBuf, Content)> {
         }
     }
     files
+}
+
+/// The account `file` with `entry` added, if it has none for `id`.
+fn with_entry(file: &str, id: u32, entry: impl FnOnce() -> String) -> Option<(PathBuf, Content)> {
+    let text = (id != 0).then(|| fs::read_to_string(file).ok())??;
+    if text.lines().any(|line| line.split(':').nth(2) == Some(&id.to_string())) {
+        return None;
+    }
+    Some((
+        resolve(Path::new(file)).ok()?.path,
+        format!("{}\n{}\n", text.trim_end(), entry()).into(),
+    ))
 }

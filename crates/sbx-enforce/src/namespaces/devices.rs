@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::mounting::{self, NO_SETUID, READ_ONLY};
+use super::mounting::{self, INERT, NO_SETUID, READ_ONLY};
 use super::view::View;
 use crate::error::Step;
 use crate::landlock::{Domain, Rights};
@@ -30,6 +30,11 @@ pub(super) fn populate(view: &mut View, domain: &mut Domain) -> Result<(), Error
     }
     for (path, target) in LINKS {
         view.add(&Mount { path: path.into(), kind: MountKind::Symlink(target.into()) }, domain)?;
+    }
+    // `mq_open` works on this file system, mounted or not, and Landlock must have a rule for it.
+    if let Ok(queues) = mounting::create("mqueue", &[], INERT) {
+        view.attach(&queues, Path::new("/dev/mqueue")).step("mount /dev/mqueue")?;
+        domain.allow(queues, Rights::Write)?;
     }
     mounting::create("devpts", &[("ptmxmode", "0666"), ("mode", "0620")], NO_SETUID)
         .and_then(|ptys| view.attach(ptys, Path::new("/dev/pts")))

@@ -17,6 +17,7 @@ use super::view::View;
 use crate::channel::Channel;
 use crate::error::Step;
 use crate::landlock::Domain;
+use crate::witness::Witness;
 use crate::{Content, Error, Event, MountKind, Plan};
 
 /// How often every guard is checked when the user's inotify instances or watches are used up.
@@ -71,7 +72,7 @@ impl Guards {
     }
 
     /// Puts back whatever has fallen off.
-    pub fn maintain(&mut self, host: &Channel) -> Result<(), Error> {
+    pub fn maintain(&mut self, host: &Channel, witness: &mut Witness) -> Result<(), Error> {
         let Some(inotify) = &self.inotify else { return self.restore(Path::new("/")) };
         // One batch at a time: a busy command must not keep init from its deadline.
         let events = match inotify.read_events() {
@@ -86,14 +87,18 @@ impl Guards {
                 continue;
             };
             let path = folder.join(name);
-            if event.mask.contains(Changes::IN_DELETE) {
+            if !self.guards.contains_key(&path) && !self.pins.contains(&path) {
                 let locked = path.with_extension("");
-                if path.extension().is_some_and(|it| it == "lock")
+                if event.mask.contains(Changes::IN_DELETE)
+                    && path.extension().is_some_and(|it| it == "lock")
                     && self.guards.contains_key(&locked)
                 {
                     self.failed_writes.insert(locked);
                 }
-            } else if self.guards.contains_key(&path) || self.pins.contains(&path) {
+            } else if event.mask.intersects(Changes::IN_DELETE | Changes::IN_MOVED_FROM) {
+                witness.note_removed(&path).step_at("record the removal of", &path)?;
+            } else {
+                witness.note_created(&path).step_at("record the return of", &path)?;
                 self.restore(&path)?;
                 if let Some(MountKind::Mask(_)) = self.guards.get(&path) {
                     host.offer(&Event::Changed(path));
@@ -136,6 +141,7 @@ impl Guards {
             | Changes::IN_MOVED_TO
             | Changes::IN_CLOSE_WRITE
             | Changes::IN_DELETE
+            | Changes::IN_MOVED_FROM
             | Changes::IN_ONLYDIR
             | Changes::IN_DONT_FOLLOW;
         let from = top.to_path_buf()..;

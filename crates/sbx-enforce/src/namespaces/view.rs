@@ -25,8 +25,8 @@ pub(crate) struct View {
     root: OwnedFd,
     /// The file systems that init made. Mount points are created on these alone.
     own_devices: Vec<u64>,
-    /// Skeleton mounts, which stay writable until every mount point exists.
-    unsealed: Vec<OwnedFd>,
+    /// Skeleton mounts, which stay writable until every mount point in them exists.
+    unsealed: Vec<(PathBuf, OwnedFd)>,
     /// One file under [`SEALED`] serves every mask with the same content.
     stand_ins: HashMap<Content, PathBuf>,
     /// How many names under [`MADE`] are taken.
@@ -49,7 +49,7 @@ impl View {
             Ok(Self {
                 host: File::open(HOST)?.into(),
                 own_devices: vec![fstat(&root)?.st_dev],
-                unsealed: vec![root.try_clone()?],
+                unsealed: vec![("/".into(), root.try_clone()?)],
                 root,
                 stand_ins: HashMap::new(),
                 made: 0,
@@ -64,6 +64,10 @@ impl View {
     /// Adds one entry of the plan.
     pub(super) fn add(&mut self, mount: &Mount, domain: &mut Domain) -> Result<(), Error> {
         let path = &mount.path;
+        // Entries come in order, so nothing more goes into a folder that this one is outside.
+        while let Some((folder, tree)) = self.unsealed.pop_if(|(it, _)| !path.starts_with(it)) {
+            mounting::seal(tree).step_at("seal", &folder)?;
+        }
         match self.mount(path, &mount.kind).step_at("mount", path)? {
             Some((tree, rights)) => domain.allow(tree, rights),
             None => Ok(()),
@@ -86,7 +90,7 @@ impl View {
                 self.own_devices.push(fstat(&tree)?.st_dev);
                 (tree, Rights::Write)
             }
-            MountKind::Folder => (self.skeleton()?, Rights::List),
+            MountKind::Folder => (self.skeleton(path)?, Rights::List),
             MountKind::File(content) => (self.stand_in(content)?, Rights::Read),
             MountKind::Symlink(target) => {
                 let (parent, name) = self.own_parent(path)?;
@@ -95,7 +99,7 @@ impl View {
             }
             MountKind::Protect | MountKind::Mask(_) | MountKind::Hide => {
                 if let Some(target) = mounting::open_if_there(&self.root, path)? {
-                    self.cover(&target, kind)?;
+                    self.cover(path, &target, kind)?;
                 }
                 return Ok(None);
             }
@@ -105,10 +109,10 @@ impl View {
     }
 
     /// Mounts a guard on `target`, whatever type the host has given that by now.
-    fn cover(&mut self, target: &OwnedFd, guard: &MountKind) -> io::Result<()> {
+    fn cover(&mut self, path: &Path, target: &OwnedFd, guard: &MountKind) -> io::Result<()> {
         let tree = match guard {
             MountKind::Protect => mounting::copy(target, READ_ONLY)?,
-            _ if mounting::is_folder(target)? => self.skeleton()?,
+            _ if mounting::is_folder(target)? => self.skeleton(path)?,
             MountKind::Mask(content) => self.stand_in(content)?,
             _ => self.stand_in(&Content::default())?,
         };
@@ -125,7 +129,7 @@ impl View {
         if let Some(target) = mounting::open_if_there(&self.root, path)?
             && (force || !mounting::is_mount_root(&target)?)
         {
-            self.cover(&target, guard)?;
+            self.cover(path, &target, guard)?;
             self.seal()?;
         }
         Ok(())
@@ -147,7 +151,7 @@ impl View {
     /// Makes the skeleton read-only. No mount point can be created afterwards.
     pub(super) fn seal(&mut self) -> io::Result<()> {
         rustix::process::umask(self.umask);
-        self.unsealed.drain(..).try_for_each(mounting::seal)
+        self.unsealed.drain(..).try_for_each(|(_, tree)| mounting::seal(tree))
     }
 
     pub(super) fn copy_of_host(&self, path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
@@ -188,12 +192,12 @@ impl View {
         Ok((parent, Path::new(name)))
     }
 
-    /// A detached empty folder, which [`Self::seal`] makes read-only.
-    fn skeleton(&mut self) -> io::Result<OwnedFd> {
+    /// A detached empty folder for `path`, which [`Self::seal`] makes read-only.
+    fn skeleton(&mut self, path: &Path) -> io::Result<OwnedFd> {
         let folder = Path::new(MADE).join(self.fresh_name());
         rustix::fs::mkdir(&folder, Mode::from(0o755))?;
         let tree = mounting::copy(File::open(folder)?, MountAttrFlags::empty())?;
-        self.unsealed.push(tree.try_clone()?);
+        self.unsealed.push((path.into(), tree.try_clone()?));
         Ok(tree)
     }
 

@@ -42,9 +42,6 @@ pub(crate) struct Run {
 impl Run {
     pub fn start(command: &Command) -> Result<Self, Error> {
         let mut draft = Draft { report: Report::new(), listener: command.listener.clone() };
-        let signals = command.attached.then(Signals::divert).transpose();
-        let signals = signals.map_err(Error::system("watch for signals"))?;
-
         let host = Host::current();
         // What a killed run left behind may be a policy file.
         let abandoned = sbx_policy::sweep_abandoned(host.state());
@@ -69,6 +66,9 @@ impl Run {
         plan.timeout = policy.timeout(terminal.is_some() && streams[0].is_terminal());
 
         let record = Record::begin(&scope, &draft.report.id)?;
+        // Up to here a signal may simply end sbx, which keeps a long scan interruptible.
+        let signals = command.attached.then(Signals::divert).transpose();
+        let signals = signals.map_err(Error::system("watch for signals"))?;
         let started = Instant::now();
         sandbox.start(
             &plan,
@@ -140,8 +140,12 @@ impl Run {
         for (capture, name) in captures.into_iter().zip(&STREAMS[1..]) {
             draft.add_stream(capture, name);
         }
-        draft.conclude(&scope, outcome?, interruption, self.timeout);
+        match outcome {
+            Ok(outcome) => draft.conclude(&scope, outcome, interruption, self.timeout),
+            Err(cause) => return Err(Error::Run { cause, report: Box::new(draft.report) }),
+        }
         if !swept.failures.is_empty() {
+            draft.report.exit_code = None;
             (draft.report.status, draft.report.error) =
                 (Status::Error, Some(swept.failures.join("; ")));
         }

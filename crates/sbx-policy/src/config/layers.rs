@@ -35,6 +35,9 @@ impl File {
     pub fn read(path: &Path) -> Result<Option<Self>, Error> {
         let read = || -> io::Result<_> {
             let real = resolve(path)?;
+            if real.kind.is_none() && path.is_symlink() {
+                return Err(io::Error::other("it is a symlink to nothing; mend or remove it"));
+            }
             let bytes = real.kind.map(|_| read_real(&real.path, MAX_LENGTH)).transpose()?;
             Ok(bytes.map(|bytes| Self { path: path.into(), real: real.path, bytes }))
         };
@@ -47,8 +50,9 @@ impl File {
         if std::fs::symlink_metadata(&path).is_err() { Ok(None) } else { Self::read(&path) }
     }
 
-    pub fn parse(&self, host: &Host, root: &Path) -> Result<Layer, Error> {
-        let name = self.path.strip_prefix(root).unwrap_or(&self.path).to_string_lossy();
+    /// Its relative paths start at `root`. Messages name it from `shown_from`.
+    pub fn parse(&self, host: &Host, root: &Path, shown_from: &Path) -> Result<Layer, Error> {
+        let name = self.path.strip_prefix(shown_from).unwrap_or(&self.path).to_string_lossy();
         let origin = Origin::File(name.into(), 1);
         let text = str::from_utf8(&self.bytes)
             .map_err(|_| Error::invalid(&origin, "this is not UTF-8 text; save it as UTF-8"))?;
@@ -169,7 +173,7 @@ impl Loader<'_> {
     fn load(&mut self, file: &File, base: &Path) -> Result<Layer, Error> {
         self.policy.files.push(file.path.clone());
         // In a file above the root, `$ROOT` is that file's own folder.
-        file.parse(&self.policy.host, base)
+        file.parse(&self.policy.host, base, &self.policy.root)
     }
 
     fn apply(&mut self, lines: Vec<Line>) -> Result<(), Error> {

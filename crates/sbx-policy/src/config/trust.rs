@@ -40,7 +40,7 @@ pub fn trust(host: &Host, root: Option<&Path>) -> Result<Trusted, Error> {
         let problem = format!("there is no {}; create it, or use --root", path.display());
         Error::invalid(&Origin::Flag("trust"), problem)
     })?;
-    file.parse(host, &root)?;
+    file.parse(host, &root, &root)?;
     let sha256 = digest(&file.bytes);
     let record = TrustRecord { version: VERSION, root: (&root).into(), sha256: sha256.clone() };
     host.state.save(&record_path(&host.state, &root), &record)?;

@@ -10,7 +10,9 @@ use gix_config::parse::{EventRef, Events};
 use gix_config::value::normalize;
 
 use crate::resolve::read_real;
-use crate::secrets::{find, has_token, is_secret_key, strip_url_credentials};
+use crate::secrets::{
+    find, has_token, is_proxy_key, is_secret_key, strip_proxy_login, strip_url_credentials,
+};
 
 const MAX_LENGTH: u64 = 4 << 20;
 
@@ -143,7 +145,11 @@ impl Config {
         let before = self.clone();
         self.0.retain_mut(|entry| {
             for text in entry.subsection.iter_mut().chain(&mut entry.value) {
-                *text = strip_url_credentials(text, true);
+                *text = strip_url_credentials(text);
+            }
+            if let Some(value) = entry.value.as_mut().filter(|_| is_proxy_key(entry.key.as_bytes()))
+            {
+                *value = strip_proxy_login(value).into();
             }
             // A helper is a way to a credential, and is often a script that holds one.
             !entry.is("credential", "helper")

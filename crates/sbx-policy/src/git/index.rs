@@ -23,13 +23,16 @@ pub(crate) struct Tracked {
     pub executable: bool,
 }
 
+/// By path from the worktree, as bytes, which sort as git sorts them.
+type Files = BTreeMap<Vec<u8>, Tracked>;
+
 #[derive(Debug)]
 pub(crate) struct Index {
     pub repository: Repository,
     hash: Kind,
-    /// By path from the worktree, as bytes, which sort as git sorts them.
-    files: BTreeMap<Vec<u8>, Tracked>,
+    files: Files,
     blobs: HashSet<ObjectId>,
+    submodules: Vec<PathBuf>,
 }
 
 impl Index {
@@ -38,12 +41,26 @@ impl Index {
         let is_sha256 = config.last("extensions", "objectformat") == Some(b"sha256");
         let hash = if is_sha256 { Kind::Sha256 } else { Kind::Sha1 };
         let path = repository.git_dir.join("index");
-        let files = match std::fs::symlink_metadata(&path) {
-            Ok(_) => contain_panic(|| files(&path, hash))?,
-            Err(_) => BTreeMap::new(),
+        let (files, submodules) = match std::fs::symlink_metadata(&path) {
+            Ok(_) => contain_panic(|| entries(&path, hash))?,
+            Err(_) => Default::default(),
         };
         let blobs = files.values().map(|file| file.id).collect();
-        Ok(Self { repository: repository.clone(), hash, files, blobs })
+        Ok(Self { repository: repository.clone(), hash, files, blobs, submodules })
+    }
+
+    /// The paths of the submodules of `repository`, which git enters on every `git status`.
+    pub fn submodules(repository: &Repository) -> io::Result<Vec<PathBuf>> {
+        // Parsing is dear, and pointless if no entry has a submodule's mode and none is elsewhere.
+        let is_telling = |word: &[u8]| word == Mode::COMMIT.bits().to_be_bytes() || word == b"link";
+        match read_real(&repository.git_dir.join("index"), MAX_LENGTH) {
+            Ok(bytes) if !bytes.windows(4).any(is_telling) => Ok(Vec::new()),
+            _ => Ok(Self::read(repository)?
+                .submodules
+                .iter()
+                .map(|it| repository.worktree.join(it))
+                .collect()),
+        }
     }
 
     /// The entry for the real `path`.
@@ -82,7 +99,8 @@ impl Index {
     }
 }
 
-fn files(path: &Path, hash: Kind) -> io::Result<BTreeMap<Vec<u8>, Tracked>> {
+/// The regular files and the submodules of the index at `path`.
+fn entries(path: &Path, hash: Kind) -> io::Result<(Files, Vec<PathBuf>)> {
     let own = decode(path, hash)?;
     let link = own.link().filter(|link| !link.shared_index_checksum.is_null());
     let shared =
@@ -104,13 +122,20 @@ fn files(path: &Path, hash: Kind) -> io::Result<BTreeMap<Vec<u8>, Tracked>> {
     }
     entries.extend(own_entries.map(|entry| Some((entry.path(&own), entry))));
 
+    let entries = entries.iter().flatten();
+    let submodules = entries
+        .clone()
+        .filter(|(_, it)| it.mode.is_submodule())
+        .map(|(name, _)| path_of(name).into());
     let is_file = |mode| matches!(mode, Mode::FILE | Mode::FILE_EXECUTABLE);
-    Ok((entries.into_iter().flatten())
+    let files = entries
         .filter(|(_, it)| {
             is_file(it.mode) && matches!(it.stage(), Stage::Unconflicted | Stage::Ours)
         })
-        .map(|(name, it)| (name.to_vec(), Tracked { id: it.id, executable: it.mode != Mode::FILE }))
-        .collect())
+        .map(|(name, it)| {
+            (name.to_vec(), Tracked { id: it.id, executable: it.mode != Mode::FILE })
+        });
+    Ok((files.collect(), submodules.collect()))
 }
 
 fn decode(path: &Path, hash: Kind) -> io::Result<State> {

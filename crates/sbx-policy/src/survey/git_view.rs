@@ -64,9 +64,12 @@ impl Survey<'_> {
         let untracked = std::mem::take(&mut self.untracked);
         for path in &untracked {
             // Without a checkout, the run may yet make one with `git init`.
-            let top = self.checkout_of(path).unwrap_or(&self.policy.root);
-            if let Ok(relative) = path.strip_prefix(top) {
-                by_checkout.entry(top).or_default().extend(exclusion(relative));
+            let checkouts = self.checkouts_of(path);
+            let fallback = checkouts.is_empty().then_some(&*self.policy.root);
+            for top in checkouts.into_iter().chain(fallback) {
+                if let Ok(relative) = path.strip_prefix(top) {
+                    by_checkout.entry(top).or_default().extend(exclusion(relative));
+                }
             }
         }
         // Linked worktrees share one config, and so one list.

@@ -82,12 +82,21 @@ impl<'a> Survey<'a> {
         patterns: &'a Patterns,
     ) -> Vec<(PathBuf, Resolved, &'a Pattern)> {
         let mut selected = Vec::new();
-        for path in patterns.candidates(&self.found.hits) {
+        let candidates = patterns.candidates(&self.found.hits);
+        for folder in &candidates.closed {
+            if let Some(real) = self.follow(folder).filter(|it| self.grants.is_searched(&it.path)) {
+                self.hide(&real.path, CLOSED.into());
+            }
+        }
+        for path in candidates.paths {
             // Outside the searched trees no run has been, so absent means absent.
             if !self.grants.is_searched(&path) && fs::symlink_metadata(&path).is_err() {
                 continue;
             }
-            let decided = patterns.decide(&path, path.is_dir(), self.grants.top_of(&path));
+            // What cannot be inspected may be a folder or a file.
+            let decide = |is_folder| patterns.decide(&path, is_folder, self.grants.top_of(&path));
+            let decided = fs::metadata(&path)
+                .map_or_else(|_| decide(false).or(decide(true)), |it| decide(it.is_dir()));
             let Some(pattern) = decided.filter(|pattern| pattern.effect.selects()) else {
                 continue;
             };
@@ -119,7 +128,10 @@ impl<'a> Survey<'a> {
         if let Some(index) = self.index_for(path) {
             tracked = index.get(path);
             // Any repository may track an empty file, and the host may be about to fill this one.
-            let is_public = |it: Vec<u8>| index.holds(&it) && (tracked.is_some() || !it.is_empty());
+            let is_public = |it: Vec<u8>| {
+                (index.holds(&it) || index.holds(&without_crlf(&it)))
+                    && (tracked.is_some() || !it.is_empty())
+            };
             if read_real(path, MAX_LENGTH).is_ok_and(is_public) {
                 return false;
             }
@@ -210,6 +222,13 @@ impl<'a> Survey<'a> {
             self.untracked.insert(socket.clone());
         }
     }
+}
+
+/// `content` as git stores it when it converts line endings.
+fn without_crlf(content: &[u8]) -> Vec<u8> {
+    let is_kept =
+        |(at, byte): &(usize, &u8)| **byte != b'\r' || content.get(at + 1) != Some(&b'\n');
+    content.iter().enumerate().filter(is_kept).map(|(_, byte)| *byte).collect()
 }
 
 /// Whether nobody is bound to `socket`, so that a run may remove it and bind its own.

@@ -71,6 +71,8 @@ pub(crate) struct Findings {
     /// The indexes that were needed, by worktree.
     pub indexes: HashMap<PathBuf, Option<Index>>,
     pub notices: Vec<String>,
+    /// The searched trees that are mounts of their own.
+    mounted: Vec<PathBuf>,
 }
 
 impl Findings {
@@ -79,9 +81,12 @@ impl Findings {
         path.ancestors().find_map(|above| Some((above, self.guards.get(above)?)))
     }
 
+    /// Whether `path` lies in a hidden folder, with no granted tree mounted in between.
     pub fn is_hidden(&self, path: &Path) -> bool {
         let hides = |above| self.guards.get(above).is_some_and(|it| it.kind == GuardKind::Hidden);
-        path.ancestors().skip(1).any(hides)
+        let mut below =
+            path.ancestors().take_while(|it| !self.mounted.iter().any(|tree| tree == it));
+        below.any(|it| it.parent().is_some_and(hides))
     }
 }
 
@@ -106,6 +111,8 @@ impl<'a> Survey<'a> {
     ) -> Result<Findings, Error> {
         let (linked, untracked, findings) = Default::default();
         let mut survey = Self { policy, grants, found, linked, untracked, findings };
+        survey.findings.mounted =
+            grants.searched.iter().filter(|it| grants.trees.contains_key(*it)).cloned().collect();
         survey.mask_closed_folders()?;
         survey.mask_by_pattern();
         survey.redact_by_pattern();
@@ -142,14 +149,23 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// The checkout that git would look for `path` in.
-    fn checkout_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        path.ancestors().skip(1).find(|folder| self.found.checkouts.contains(*folder))
+    /// The checkouts that hold `path`, innermost first.
+    fn checkouts_of<'p>(&self, path: &'p Path) -> Vec<&'p Path> {
+        path.ancestors().skip(1).filter(|folder| self.found.checkouts.contains(*folder)).collect()
     }
 
-    /// The index that may track `path`, if the command can read its repository.
+    /// The index that tracks `path`, or else the nearest. A run may have put a repository of its
+    /// own in between.
     fn index_for(&mut self, path: &Path) -> Option<&Index> {
-        let worktree = self.checkout_of(path)?;
+        let checkouts = self.checkouts_of(path);
+        let tracks =
+            |it: &&Path| self.index_of(it).is_some_and(|index| !index.within(path).is_empty());
+        let worktree = checkouts.iter().copied().find(tracks).or(checkouts.first().copied())?;
+        self.index_of(worktree)
+    }
+
+    /// The index of a checkout, if the command can read its repository.
+    fn index_of(&mut self, worktree: &Path) -> Option<&Index> {
         if !self.findings.indexes.contains_key(worktree) {
             let is_shown = |folder: &Path| {
                 self.grants.shows(folder) && !self.findings.is_hidden(&folder.join("x"))

@@ -29,7 +29,9 @@ impl Survey<'_> {
                 all.insert(git_dir.clone(), settings);
             }
         }
-        self.guard_configs(global, false)?;
+        self.guard_configs(global, true)?;
+        // A new one is quarantined, so these must not be retargeted.
+        self.findings.held.extend(self.found.git_links.iter().cloned());
         for checkout in &self.found.checkouts {
             self.guard_pointer(&checkout.join(".git"));
         }
@@ -130,18 +132,20 @@ impl Survey<'_> {
             let path = &source.path;
             self.protect(path, source.included_by.as_ref().unwrap_or(path), OBEYED);
             let Some(config) = &source.config else { continue };
+            // What the user cannot read, the user's git does not obey.
+            if let (Err(cause), true) = (config, essential)
+                && cause.kind() != io::ErrorKind::PermissionDenied
+                && path.is_file()
+            {
+                let cause = format!("{cause}; mend it, so that sbx can tell what git obeys");
+                return Err(Error::file("read git's config", path)(io::Error::other(cause)));
+            }
             let Some(real) = self.follow(path).filter(|it| self.grants.shows(&it.path)) else {
                 continue;
             };
             let config = match config {
                 Ok(config) => config,
                 Err(_) if real.is_folder() || self.is_unmasked(path, false) => continue,
-                Err(cause) if essential => {
-                    let cause = io::Error::other(format!(
-                        "{cause}; mend it, so that sbx can tell what git obeys"
-                    ));
-                    return Err(Error::file("read git's config", path)(cause));
-                }
                 Err(_) => {
                     self.mask_file(&real.path, "a git config that cannot be read".into(), None);
                     continue;
@@ -149,7 +153,7 @@ impl Survey<'_> {
             };
             let has_credentials = config.clone().redact();
             // A file of the project, such as a shared `.gitconfig`, must read as git tracks it.
-            let is_in_checkout = self.checkout_of(&real.path).is_some()
+            let is_in_checkout = !self.checkouts_of(&real.path).is_empty()
                 && !real.path.ancestors().any(|above| self.found.git_dirs.contains(above));
             let content = GitOverlay::default().render(config.clone());
             if self.is_unmasked(path, false)

@@ -28,6 +28,8 @@ pub(crate) struct Found {
     pub git_dirs: BTreeSet<PathBuf>,
     /// Folders with an entry named `.git`.
     pub checkouts: BTreeSet<PathBuf>,
+    /// Symlinks where git keeps its own files. Git would write through them.
+    pub git_links: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
     /// Dependency folders, which were not entered.
     pub skipped: Vec<PathBuf>,
@@ -42,6 +44,7 @@ struct Listing {
     version: Option<(u64, u64, SystemTime)>,
     folders: Vec<OsString>,
     hits: Vec<OsString>,
+    links: Vec<OsString>,
     sockets: Vec<OsString>,
     marks: Marks,
     has_dot_git: bool,
@@ -65,6 +68,16 @@ impl Walker {
     /// A walker that looks for git's folders only, and enters dependency folders too.
     pub fn without_skipping(&self) -> Self {
         Self::new(Vec::new(), &[], &self.avoid)
+    }
+
+    /// The hits among `path` itself and its own entries.
+    pub fn glance(&self, path: &Path) -> Vec<PathBuf> {
+        let mut hits =
+            Vec::from_iter(path.file_name().filter(|it| self.is_trigger(it)).map(|_| path.into()));
+        let _ = Folder::open(path).and_then(|folder| {
+            folder.each(|name, _| hits.extend(self.is_trigger(name).then(|| path.join(name))))
+        });
+        hits
     }
 
     /// Walks every one of `tops`.
@@ -96,19 +109,30 @@ impl Walker {
             if is_git_dir {
                 found.git_dirs.insert(path.clone());
             }
+            let is_below_dot_git = || path.iter().any(|part| part == ".git");
+            if !listing.links.is_empty() {
+                // A bare layout may share its folder with a project, whose symlinks are its own.
+                let is_gits = |above: &Path| {
+                    ["logs", "refs", "info", "rebase-merge", "rebase-apply", "sequencer"]
+                        .iter()
+                        .any(|it| above.ends_with(it))
+                        && above.parent().is_some_and(|it| found.git_dirs.contains(it))
+                };
+                if is_git_dir || is_below_dot_git() || path.ancestors().any(is_gits) {
+                    found.git_links.extend(listing.links.iter().map(|name| path.join(name)));
+                }
+            }
             for name in &listing.folders {
                 let folder = path.join(name);
                 // By name only: a run could plant git's layout beside a folder of secrets.
-                if is_git_dir && name == "objects" && path.iter().any(|part| part == ".git") {
+                let is_store = is_git_dir && name == "objects";
+                if is_store && is_below_dot_git() {
                     continue;
                 }
-                let is_bare_store = is_git_dir
-                    && name == "objects"
-                    && path.extension().is_some_and(|it| it == "git");
+                let is_bare_store = is_store && path.extension().is_some_and(|it| it == "git");
                 // Below `.git`, `target` is the name of a submodule or a worktree.
-                if is_bare_store
-                    || (self.skip.contains(name) && !path.iter().any(|part| part == ".git"))
-                {
+                let is_dependency = self.skip.contains(name) && !is_below_dot_git();
+                if is_dependency || (is_bare_store && !self.skip.is_empty()) {
                     found.skipped.push(folder);
                 } else if folder != self.avoid && !tops.contains(&folder) {
                     pending.push(folder);
@@ -140,6 +164,7 @@ impl Walker {
             }
             match kind {
                 FileType::Directory => listing.folders.push(name.into()),
+                FileType::Symlink => listing.links.push(name.into()),
                 FileType::Socket => listing.sockets.push(name.into()),
                 _ => {}
             }

@@ -1,9 +1,11 @@
 //! What existed when a run began.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use sbx_enforce::Removal;
 use serde::{Deserialize, Serialize};
 
 use super::Moment;
@@ -12,7 +14,7 @@ use crate::stored::StoredPath;
 use crate::survey::walk::Walker;
 use crate::{GuardKind, Origin, Scope, State, git, view};
 
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 /// All that a sweep needs, so that it does not depend on a policy which may since have changed.
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,9 +36,15 @@ pub(super) struct Baseline {
     /// The global configs of git.
     pub git_configs: Vec<StoredPath>,
     guarded: BTreeSet<StoredPath>,
-    pub protected_folders: Vec<StoredPath>,
+    pub protected_folders: BTreeSet<StoredPath>,
     pub pinned: BTreeSet<StoredPath>,
     pub git_dirs: BTreeSet<StoredPath>,
+    pub checkouts: Vec<StoredPath>,
+    /// Whether another run was at work in the same trees, and may have made what this one guards.
+    pub overlaps: bool,
+    /// What was removed from outside during the run. The command may have made it anew.
+    #[serde(skip)]
+    pub vacated: BTreeSet<PathBuf>,
 }
 
 impl Baseline {
@@ -50,6 +58,7 @@ impl Baseline {
                 && path.is_dir()
                 && !findings.git_dirs.contains(*path)
         });
+        let hooks = findings.git_dirs.iter().map(|git_dir| git_dir.join("hooks"));
         Self {
             version: VERSION,
             id: id.into(),
@@ -71,10 +80,36 @@ impl Baseline {
                 .map(|(path, _)| path.into())
                 .chain([policy.host.state.path().into()])
                 .collect(),
-            protected_folders: folders.map(|(path, _)| path.into()).collect(),
+            protected_folders: (folders.map(|(path, _)| path.clone()).chain(hooks))
+                .map(|it| (&it).into())
+                .collect(),
             pinned: view::pins(scope).into_iter().map(Into::into).collect(),
             git_dirs: findings.git_dirs.iter().map(Into::into).collect(),
+            checkouts: scope.found.checkouts.iter().map(Into::into).collect(),
+            overlaps: false,
+            vacated: BTreeSet::new(),
         }
+    }
+
+    /// Reads a record, with what init has added to it.
+    pub fn read(mut file: &std::fs::File) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
+        let (json, removals) = Removal::parse(&bytes);
+        let baseline = serde_json::from_slice::<Self>(json).ok().filter(|it| it.version == VERSION);
+        let mut baseline = baseline.ok_or_else(|| {
+            io::Error::other("it is damaged, or a newer sbx wrote it; check the tree that it names, and remove it")
+        })?;
+        // A quick rewrite is the user's editor, unless it may have been another run.
+        let vacated = removals.into_iter().filter(|it| !it.rewritten || baseline.overlaps);
+        baseline.vacated = vacated.map(|removal| removal.path).collect();
+        Ok(baseline)
+    }
+
+    /// Whether both runs can write some of the same files.
+    pub fn shares_a_tree(&self, other: &Self) -> bool {
+        self.trees.iter().any(|it| other.is_inside(it))
+            || other.trees.iter().any(|it| self.is_inside(it))
     }
 
     pub fn patterns(&self) -> Patterns {

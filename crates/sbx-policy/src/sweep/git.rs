@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Sweep;
 use crate::folder::Folder;
-use crate::git::{CONFIGS, Config, Repository, Settings, follow_pointer};
-use crate::resolve::{path_of, resolve};
+use crate::git::{CONFIGS, Config, Index, Repository, Settings, follow_pointer};
+use crate::resolve::{path_of, read_real, resolve};
 use crate::survey::walk::{Found, changed};
 
 impl Sweep<'_> {
@@ -19,7 +19,10 @@ impl Sweep<'_> {
         let mut git_dirs = std::mem::take(&mut found.git_dirs);
         git_dirs.extend(self.baseline.git_dirs.iter().map(|it| it.to_path_buf()));
         let mut checkouts = std::mem::take(&mut found.checkouts);
-        let (deep_git_dirs, deep_checkouts) = self.search_dependencies(found, &git_dirs);
+        checkouts.extend(self.baseline.checkouts.iter().map(|it| it.to_path_buf()));
+        let deep = self.search_dependencies(found, &git_dirs, &checkouts);
+        let deep_git_dirs: Vec<_> =
+            deep.git_dirs.into_iter().filter(|it| !git_dirs.contains(it)).collect();
 
         let mut safe = git_dirs.clone();
         safe.extend(deep_git_dirs.iter().cloned());
@@ -36,12 +39,16 @@ impl Sweep<'_> {
         };
         git_dirs.extend(deep_git_dirs.into_iter().filter(is_touched));
         checkouts.extend(
-            deep_checkouts
-                .into_iter()
-                .filter(|it| !it.join(".git").is_dir() || it.join(".git").is_symlink())
-                .filter(|it| changed_since(&it.join(".git"), first_run)),
+            deep.checkouts.into_iter().filter(|it| changed_since(&it.join(".git"), first_run)),
         );
 
+        // `COMMIT_EDITMSG -> config` would make the host's next commit write a config.
+        let deep_links = deep.git_links.iter().filter(|link| changed_since(link, first_run));
+        for link in found.git_links.iter().chain(deep_links) {
+            if self.is_planted(link) {
+                self.remove(link);
+            }
+        }
         for git_dir in git_dirs.iter().filter(|it| self.baseline.is_inside(it)) {
             self.disarm_git_dir(git_dir, &safe);
         }
@@ -92,35 +99,73 @@ impl Sweep<'_> {
     /// The git folders and checkouts inside dependency folders.
     ///
     /// The host's git enters one only if an index or a commit names it as a submodule. So the
-    /// long walk is made only after a change to a git folder, or to the dependency folder itself.
+    /// long walk is made only if an index does, or after a change to a git folder or to the
+    /// dependency folder itself.
     fn search_dependencies(
         &mut self,
         found: &Found,
         git_dirs: &BTreeSet<PathBuf>,
-    ) -> (BTreeSet<PathBuf>, BTreeSet<PathBuf>) {
+        checkouts: &BTreeSet<PathBuf>,
+    ) -> Found {
+        if found.skipped.is_empty() {
+            return Found::default();
+        }
         let start = self.baseline.moment.time;
         let has_changed = |git_dir: &PathBuf| {
-            ["", "index", "HEAD", "packed-refs", "refs/heads", "refs/tags"]
-                .iter()
-                .any(|it| changed_since(&git_dir.join(it), start))
+            let parts = ["", "index", "HEAD", "packed-refs", "refs/heads", "refs/tags"];
+            parts.iter().any(|it| changed_since(&git_dir.join(it), start))
         };
-        let everywhere = !found.skipped.is_empty() && git_dirs.iter().any(has_changed);
-        let folders =
-            found.skipped.iter().filter(|folder| everywhere || changed_since(folder, start));
-        let deep = self.walk_unlocking(&folders.cloned().collect::<Vec<_>>(), true);
-        let is_new = |it: &PathBuf| !git_dirs.contains(it);
-        (deep.git_dirs.into_iter().filter(is_new).collect(), deep.checkouts)
+        let repositories = checkouts.iter().filter_map(|checkout| Repository::open(checkout));
+        let submodules: io::Result<Vec<_>> =
+            repositories.map(|it| Index::submodules(&it)).collect();
+        let is_suspect = |folder: &&PathBuf| {
+            let is_named =
+                |all: &Vec<Vec<PathBuf>>| all.iter().flatten().any(|it| it.starts_with(folder));
+            changed_since(folder, start) || submodules.as_ref().map_or(true, is_named)
+        };
+        let everywhere = git_dirs.iter().any(has_changed);
+        let folders = found.skipped.iter().filter(|folder| everywhere || is_suspect(folder));
+        self.walk_unlocking(&folders.cloned().collect::<Vec<_>>(), true)
+    }
+
+    /// Quarantines the state of a rebase or cherry-pick whose `--continue` would run a program.
+    fn check_unfinished_work(&mut self, git_dir: &Path) {
+        let runs_command = |line: &[u8]| {
+            matches!(
+                line.trim_ascii_start().split(u8::is_ascii_whitespace).next(),
+                Some(b"exec" | b"x")
+            )
+        };
+        // A strategy with a slash in its name is a path.
+        let names_path = |line: &[u8]| line.contains(&b'/');
+        let checks = [
+            ("rebase-merge", "git-rebase-todo", runs_command as fn(&[u8]) -> bool),
+            ("rebase-merge", "strategy", names_path),
+            ("sequencer", "opts", names_path),
+        ];
+        for (folder, name, is_active) in checks {
+            let (folder, start) = (git_dir.join(folder), self.baseline.moment.time);
+            let file = folder.join(name);
+            let is_harmless = |text: Vec<u8>| !text.split(|byte| *byte == b'\n').any(is_active);
+            if (changed_since(&folder, start) || changed_since(&file, start))
+                && self.is_planted(&file)
+                && !read_real(&file, 16 << 20).is_ok_and(is_harmless)
+            {
+                self.remove(&file);
+            }
+        }
     }
 
     fn disarm_git_dir(&mut self, git_dir: &Path, safe: &BTreeSet<PathBuf>) {
         for name in CONFIGS {
             self.filter_config(&git_dir.join(name));
         }
+        self.check_unfinished_work(git_dir);
         let hooks = git_dir.join("hooks");
         let is_folder = fs::symlink_metadata(&hooks).is_ok_and(|it| it.is_dir());
         if !is_folder {
             self.remove_if_planted(&hooks);
-        } else if !self.baseline.covers(&hooks) {
+        } else if !self.baseline.covers(&hooks) || self.is_vacated(&hooks) {
             for entry in fs::read_dir(&hooks).into_iter().flatten().flatten() {
                 if !entry.file_name().as_encoded_bytes().ends_with(b".sample")
                     && self.is_planted(&entry.path())
@@ -151,7 +196,7 @@ impl Sweep<'_> {
         if status.is_symlink()
             || status.is_dir()
             || !is_planted
-            || self.baseline.covers(path) && !self.vacated.contains(path)
+            || self.baseline.covers(path) && !self.is_vacated(path)
         {
             return;
         }
@@ -164,7 +209,8 @@ impl Sweep<'_> {
                 });
                 config.to_bytes()
             });
-        if (original.is_none() || harmless != original)
+        // Through a second name, such as `COMMIT_EDITMSG`, the host itself would fill it.
+        if (original.is_none() || harmless != original || status.nlink() > 1)
             && self.remove(path)
             && let Some(harmless) = harmless
         {

@@ -28,15 +28,16 @@ pub(super) fn mismatches(scope: &Scope) -> Vec<String> {
                 }
                 let is_indexed = |content: &[u8]| after.id_of(content) == Some(file.id);
                 let (name, pattern) = (scope.relative(&path).display(), scope.pattern_for(guarded));
-                if guard.content.as_ref().is_some_and(|it| is_indexed(&it.bytes)) {
+                let is_mask = guard.content.as_ref().is_some_and(|it| is_indexed(&it.bytes));
+                if guard.kind > GuardKind::Protected && (is_mask || !old.contains_key(&path)) {
                     lines.push(format!(
-                        "git has staged the mask of {name}, not the file; unstage it"
+                        "git now tracks the masked {name}; undo that with `git rm --cached`, and amend any commit that has it"
                     ));
                 } else if !read_real(&path, 16 << 20).is_ok_and(|it| is_indexed(&it)) {
                     let flag =
                         if guard.kind == GuardKind::Protected { "--unprotect" } else { "--unmask" };
                     lines.push(format!(
-                        "git could not update {name}, which keeps its old content (allow it with {flag} {})",
+                        "git's version of {name} has changed, but the file keeps its old content (allow it with {flag} {})",
                         pattern.display()
                     ));
                 }

@@ -53,7 +53,7 @@ struct Sweep<'a> {
     patterns: Patterns,
     walker: &'a mut Walker,
     quarantine: Quarantine<'a>,
-    /// What another run's sweep has removed meanwhile, and this run could then make anew.
+    /// What the host or another run's sweep has removed meanwhile, and this run could make anew.
     vacated: BTreeSet<PathBuf>,
     /// When the run ended, if the host has had time to work since.
     ended: Option<SystemTime>,
@@ -71,7 +71,7 @@ impl<'a> Sweep<'a> {
         let quarantine = Quarantine::new(state, &baseline.id, &baseline.root);
         let mut sweep = Self {
             patterns: baseline.patterns(),
-            vacated: quarantine.moved_since(&baseline.moment),
+            vacated: &quarantine.moved_since(&baseline.moment) | &baseline.vacated,
             unlocked: Unlocked::default(),
             swept: Swept::default(),
             baseline,
@@ -82,7 +82,11 @@ impl<'a> Sweep<'a> {
         let trees: Vec<_> = baseline.trees.iter().map(|tree| tree.to_path_buf()).collect();
         let mut found = sweep.walk_unlocking(&trees, false);
         sweep.disarm_git(&mut found);
-        for path in sweep.patterns.candidates(&found.hits) {
+        let mut candidates = sweep.patterns.candidates(&found.hits);
+        while candidates.closed.iter().any(|folder| sweep.unlock(folder)) {
+            candidates = sweep.patterns.candidates(&found.hits);
+        }
+        for path in candidates.paths {
             let decided = sweep.patterns.decide(&path, path.is_dir(), baseline.top_of(&path));
             if decided.is_some_and(|pattern| pattern.effect.selects()) {
                 sweep.remove_if_planted(&path);
@@ -113,7 +117,7 @@ impl<'a> Sweep<'a> {
             let closed = found.closed.iter().filter(|folder| !self.baseline.covers(folder));
             let (mut again, closed) = (false, closed.cloned().collect::<Vec<_>>());
             for folder in closed.iter().filter(|folder| tried.insert((*folder).clone())) {
-                again |= self.unlocked.unlock(folder).unwrap_or(false);
+                again |= self.unlock(folder);
             }
             if !again {
                 // Too deep to search. Another user's folder, which the run could not enter, stays.
@@ -131,9 +135,21 @@ impl<'a> Sweep<'a> {
         let Ok(status) = fs::symlink_metadata(path) else { return false };
         let is_later = self.ended.zip(status.created().ok()).is_some_and(|(end, born)| born > end);
         self.baseline.is_writable(path)
-            && (!is_known || self.vacated.contains(path))
+            && (!is_known || self.is_vacated(path))
             && !is_later
             && !self.is_lifted(path)
+    }
+
+    fn is_vacated(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.vacated.contains(above))
+    }
+
+    /// Opens a folder that the run may have closed. Returns whether that changed anything.
+    fn unlock(&mut self, folder: &Path) -> bool {
+        let folder = resolve_partly(folder).0.path;
+        self.baseline.is_inside(&folder)
+            && !self.baseline.covers(&folder)
+            && self.unlocked.unlock(&folder).unwrap_or(false)
     }
 
     fn is_lifted(&self, path: &Path) -> bool {
@@ -149,11 +165,7 @@ impl<'a> Sweep<'a> {
         let (mut resolved, mut failure) = resolve_partly(path);
         // The way may lead into a dependency folder that the run has closed.
         while failure.is_some_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied)
-            && let Some(folder) = resolved
-                .path
-                .parent()
-                .filter(|it| self.baseline.is_writable(it) && !self.baseline.covers(it))
-            && self.unlocked.unlock(folder).is_ok_and(|changed| changed)
+            && resolved.path.parent().is_some_and(|folder| self.unlock(folder))
         {
             (resolved, failure) = resolve_partly(path);
         }
@@ -170,7 +182,7 @@ impl<'a> Sweep<'a> {
         match self.quarantine.take(path) {
             Ok(to) => {
                 self.swept.notices.push(format!(
-                    "the run created {shown}, which the host would obey; moved it to {} (allow it with --unprotect)",
+                    "{shown} is new, and the host would obey it; moved it to {} (allow it with --unprotect)",
                     to.display()
                 ));
                 self.swept.quarantined.push(Quarantined { from: path.into(), to });

@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::baseline::{Baseline, VERSION};
+use super::baseline::Baseline;
 use super::{Sweep, Swept, index};
 use crate::caches::Caches;
 use crate::{Error, Scope, State};
@@ -36,12 +36,18 @@ impl Record {
         let state = &policy.host.state;
         let first_run = state.enter_root(&policy.root)?;
         scope.ledger.update(state, &scope.grants, &scope.found, &scope.findings.followed)?;
-        let baseline = Baseline::of(scope, id, first_run);
+        let mut baseline = Baseline::of(scope, id, first_run);
+        baseline.overlaps = others(state).any(|other| baseline.shares_a_tree(&other));
         let path = state.folder(LIVE)?.join(id).with_extension("json");
         let create = || -> io::Result<File> {
             // It gets its name only once it is locked and whole.
             let draft = path.with_extension("draft");
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+            let mut file = File::options()
+                .read(true)
+                .append(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&draft)?;
             file.lock()?;
             file.write_all(&serde_json::to_vec(&baseline)?)?;
             // Init sets the time when the run ends. Until then it means "not known".
@@ -54,23 +60,17 @@ impl Record {
     }
 
     /// Sweeps up after the run, of which no process may be left. It wrote `written` bytes.
-    pub fn sweep(self, scope: &mut Scope, written: u64) -> Swept {
+    pub fn sweep(mut self, scope: &mut Scope, written: u64) -> Swept {
         let state = &scope.policy.host.state;
+        self.baseline = Baseline::read(&self.file).unwrap_or(self.baseline);
         let mut swept = Sweep::run(state, &self.baseline, &mut scope.walker, None);
         swept.notices.extend(index::mismatches(scope));
         if swept.failures.is_empty() {
             let _ = fs::remove_file(&self.path);
         }
         // Another run in this root may be using the caches.
-        let is_ours = |path: PathBuf| {
-            State::load::<Baseline>(&path, VERSION)
-                .ok()
-                .flatten()
-                .is_some_and(|it| it.root == self.baseline.root)
-        };
-        swept
-            .notices
-            .extend(Caches::enforce_bound(&scope.policy, written, || records(state).any(is_ours)));
+        let is_in_use = || others(state).any(|other| other.root == self.baseline.root);
+        swept.notices.extend(Caches::enforce_bound(&scope.policy, written, is_in_use));
         swept
     }
 }
@@ -106,8 +106,10 @@ fn sweep_if_abandoned(state: &State, path: &Path) -> Result<Option<Swept>, Error
     };
     let status = file.metadata().map_err(Error::state(path))?;
     // Its run may have finished between the listing and the lock.
-    let baseline = if status.nlink() > 0 { State::load::<Baseline>(path, VERSION)? } else { None };
-    let Some(baseline) = baseline else { return Ok(None) };
+    if status.nlink() == 0 {
+        return Ok(None);
+    }
+    let baseline = Baseline::read(&file).map_err(Error::file("read", path))?;
     let ended = status.modified().ok().filter(|time| *time > UNIX_EPOCH);
     let swept = Sweep::run(state, &baseline, &mut baseline.walker(state), ended);
     if swept.failures.is_empty() {
@@ -119,4 +121,9 @@ fn sweep_if_abandoned(state: &State, path: &Path) -> Result<Option<Swept>, Error
 fn records(state: &State) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(state.path().join(LIVE)).into_iter().flatten().flatten();
     entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json"))
+}
+
+/// The runs that have a record.
+fn others(state: &State) -> impl Iterator<Item = Baseline> {
+    records(state).filter_map(|path| Baseline::read(&File::open(path).ok()?).ok())
 }
