@@ -133,3 +133,17 @@ fn hidden_folders_do_not_use_up_descriptors() {
     (0..300).for_each(|number| s.write(format!("d{number}/.ssh/key"), SECRET));
     s.host("ulimit -n 128; sbx run -c 'grep -r . .; ! touch d7/.ssh/new'").ok().keeps_secrets();
 }
+
+#[test]
+fn a_remembered_listing_never_hides_a_new_secret() {
+    let s = Scratch::plain();
+    (0..100).for_each(|number| s.write(format!("d{number}/notes.txt"), SECRET));
+    let is_saved =
+        || s.host("sbx run -- true; ls ~/.local/state/sbx/roots/*/listings").code == Some(0);
+    sbx_tests::wait_until("the folders are old enough to be remembered", is_saved);
+    s.run_with(&["--mask", "*.txt"], "cat d*/notes.txt").ok().keeps_secrets();
+    s.run("true").ok();
+    s.host("touch -r d7 ../time; mv d7/notes.txt d7/.env; touch -r ../time d7").ok();
+    s.run("cat d7/.env").ok().keeps_secrets();
+    s.run("cat d8/notes.txt").prints(SECRET);
+}

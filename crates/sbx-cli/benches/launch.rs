@@ -9,7 +9,8 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 const SBX: &str = env!("CARGO_BIN_EXE_sbx");
-const BUBBLEWRAP: &str = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp true";
+const BUBBLEWRAP: &str =
+    "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp true";
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -25,12 +26,20 @@ fn main() -> Result<(), Failure> {
     command("git").args(["init", "-q"]).status()?;
     fs::write(root.join(".env"), "KEY=value\n")?;
 
-    let capture = || command(SBX).args(["run", "--json", "--", "head", "-c", "60M", "/dev/zero"]).stdout(Stdio::null()).status();
+    let capture = || {
+        command(SBX)
+            .args(["run", "--json", "--", "head", "-c", "60M", "/dev/zero"])
+            .stdout(Stdio::null())
+            .status()
+    };
     command(SBX).args(["run", "--", "true"]).status()?;
     let idle = peak_kib()?;
     capture()?;
     let busy = peak_kib()?;
-    println!("capturing 60 MiB: {busy} KiB resident, {:.2} times an empty run", busy as f64 / idle as f64);
+    println!(
+        "capturing 60 MiB: {busy} KiB resident, {:.2} times an empty run",
+        busy as f64 / idle as f64
+    );
 
     let compare = |what: &str| -> Result<(), Failure> {
         let results = scratch.path().join("results.json");
@@ -41,7 +50,8 @@ fn main() -> Result<(), Failure> {
             return Err("hyperfine failed; are it and bwrap installed?".into());
         }
         let results: Value = serde_json::from_slice(&fs::read(results)?)?;
-        let [ours, theirs] = [0, 1].map(|at| results["results"][at]["median"].as_f64().unwrap_or(f64::NAN) * 1e3);
+        let [ours, theirs] =
+            [0, 1].map(|at| results["results"][at]["median"].as_f64().unwrap_or(f64::NAN) * 1e3);
         println!("{what}: sbx {ours:.1} ms, bubblewrap {theirs:.1} ms, ratio {:.2}", ours / theirs);
         Ok(())
     };

@@ -47,12 +47,28 @@ pub fn resolve(path: &Path) -> io::Result<Resolved> {
 
 /// Like [`resolve`], but a failure comes with the symlinks that led up to it.
 pub(crate) fn resolve_partly(path: &Path) -> (Resolved, Option<io::Error>) {
+    if let Some(resolved) = resolve_plain(path) {
+        return (resolved, None);
+    }
     let mut at = Resolved { path: "/".into(), links: Vec::new(), left: Vec::new(), kind: None };
     let failure = follow(path, &mut at).err();
     if failure.is_some() {
         at.kind = None;
     }
     (at, failure)
+}
+
+/// Settles a path with no `..` and no symlink, as most are, without a call for each part.
+fn resolve_plain(path: &Path) -> Option<Resolved> {
+    let is_plain =
+        path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
+    let path: PathBuf = is_plain.then(|| path.components().collect())?;
+    let kind = match open_real(&path, OFlags::PATH) {
+        Ok(file) => Some(file.metadata().ok()?.file_type()),
+        Err(error) if is_absent(&error) => None,
+        Err(_) => return None,
+    };
+    Some(Resolved { path, links: Vec::new(), left: Vec::new(), kind })
 }
 
 fn follow(path: &Path, at: &mut Resolved) -> io::Result<()> {

@@ -47,6 +47,7 @@ impl Scope {
         let triggers =
             patterns.iter().flat_map(|it| it.triggers()).cloned().chain(Caches::triggers());
         let mut walker = Walker::new(triggers.collect(), &policy.skip, policy.host.state.path());
+        walker.resume(&policy.host.state, &policy.root);
         let mut found = walker.walk(&grants.searched);
 
         let caches = Caches::plan(&policy, &mut grants, &found.hits, &argv);

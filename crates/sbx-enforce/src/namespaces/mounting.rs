@@ -14,12 +14,18 @@ pub(super) const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
 /// For anything but `/dev`: a device node in a grant is no way to the device.
 pub(super) const INERT: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
 
+const INSIDE: ResolveFlags = ResolveFlags::IN_ROOT.union(ResolveFlags::NO_SYMLINKS);
+
 /// Opens the absolute `path` as if `tree` were the root. A final symlink is opened itself, and
 /// any other is an error.
 pub(super) fn open(tree: impl AsFd, path: &Path) -> Result<OwnedFd, Errno> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-    rustix::fs::openat2(tree, path, flags, Mode::empty(), resolve)
+    rustix::fs::openat2(tree, path, flags, Mode::empty(), INSIDE)
+}
+
+/// Like [`open`], but a final symlink is an error too.
+pub(super) fn open_target(tree: impl AsFd, path: &Path) -> Result<OwnedFd, Errno> {
+    rustix::fs::openat2(tree, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), INSIDE)
 }
 
 /// Like [`open`], but what is no longer at `path` is `None`.

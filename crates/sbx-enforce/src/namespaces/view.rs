@@ -155,11 +155,7 @@ impl View {
     }
 
     pub(super) fn copy_of_host(&self, path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
-        let source = mounting::open(&self.host, path)?;
-        if FileType::from_raw_mode(fstat(&source)?.st_mode).is_symlink() {
-            return Err(Errno::LOOP.into());
-        }
-        mounting::copy(source, flags)
+        mounting::copy(mounting::open_target(&self.host, path)?, flags)
     }
 
     /// Mounts the detached `tree` at `path`.

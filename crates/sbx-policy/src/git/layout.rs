@@ -70,7 +70,7 @@ pub(crate) fn follow_pointer(file: &Path) -> Option<PathBuf> {
 }
 
 /// Which of git's names a folder holds.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Marks {
     head: bool,
     config: bool,

@@ -89,14 +89,15 @@ impl<'a> Survey<'a> {
             }
         }
         for path in candidates.paths {
-            // Outside the searched trees no run has been, so absent means absent.
-            if !self.grants.is_searched(&path) && fs::symlink_metadata(&path).is_err() {
+            // Outside the searched trees no run has been, so what cannot be found is not there.
+            let status = fs::metadata(&path);
+            if status.is_err() && !self.grants.is_searched(&path) {
                 continue;
             }
             // What cannot be inspected may be a folder or a file.
             let decide = |is_folder| patterns.decide(&path, is_folder, self.grants.top_of(&path));
-            let decided = fs::metadata(&path)
-                .map_or_else(|_| decide(false).or(decide(true)), |it| decide(it.is_dir()));
+            let decided =
+                status.map_or_else(|_| decide(false).or(decide(true)), |it| decide(it.is_dir()));
             let Some(pattern) = decided.filter(|pattern| pattern.effect.selects()) else {
                 continue;
             };

@@ -3,6 +3,7 @@
 mod followed;
 mod git_view;
 mod hard_links;
+pub(crate) mod listings;
 mod masks;
 mod protected;
 mod repositories;

@@ -1,24 +1,21 @@
 //! The one walk of a tree, which reports the few names that anything cares about.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::FileType;
 
+use super::listings::Listings;
+use crate::State;
 use crate::folder::Folder;
-use crate::git::Marks;
 use crate::pattern::Name;
 
 /// Leaves room below the kernel's limit for one more name and a mount prefix.
 pub(crate) const MAX_PATH: usize = 3700;
 
-/// A folder that changed this recently can change again without a new time stamp.
-const CLOCK_STEP: Duration = Duration::from_secs(2);
+const SAVED: &str = "listings";
 
 /// What a walk found. All paths are real, up to their last name.
 #[derive(Debug, Default)]
@@ -37,32 +34,27 @@ pub(crate) struct Found {
     pub closed: Vec<PathBuf>,
 }
 
-/// The entries of one folder that matter.
-#[derive(Debug, Default)]
-struct Listing {
-    /// The device, inode and change time that the listing is valid for.
-    version: Option<(u64, u64, SystemTime)>,
-    folders: Vec<OsString>,
-    hits: Vec<OsString>,
-    links: Vec<OsString>,
-    sockets: Vec<OsString>,
-    marks: Marks,
-    has_dot_git: bool,
-}
-
-/// Walks trees, and remembers each listing, so that the walk after a run costs a `stat` a folder.
+/// Walks trees for the names that match its triggers.
 #[derive(Debug)]
 pub(crate) struct Walker {
-    triggers: Vec<Name>,
     skip: Vec<OsString>,
     /// A tree that is never entered: the state folder.
     avoid: PathBuf,
-    listings: HashMap<OsString, Listing>,
+    listings: Listings,
 }
 
 impl Walker {
     pub fn new(triggers: Vec<Name>, skip: &[OsString], avoid: &Path) -> Self {
-        Self { triggers, skip: skip.into(), avoid: avoid.into(), listings: HashMap::new() }
+        Self { skip: skip.into(), avoid: avoid.into(), listings: Listings::new(triggers) }
+    }
+
+    /// Starts from the listings that an earlier run in `root` saved.
+    pub fn resume(&mut self, state: &State, root: &Path) {
+        self.listings.load(&state.of_root(root).join(SAVED));
+    }
+
+    pub fn save(&mut self, state: &State, root: &Path) {
+        self.listings.save(state, &state.of_root(root).join(SAVED));
     }
 
     /// A walker that looks for git's folders only, and enters dependency folders too.
@@ -90,9 +82,12 @@ impl Walker {
             found.hits.extend(top.ancestors().filter(is_hit).map(PathBuf::from));
             pending.push(top.clone());
         }
-        let now = SystemTime::now();
         while let Some(path) = pending.pop() {
-            let listing = match self.listing(&path, now) {
+            if path.as_os_str().len() > MAX_PATH {
+                found.closed.push(path);
+                continue;
+            }
+            let listing = match self.listings.get(&path) {
                 Ok(listing) => listing,
                 Err(error) if is_gone(&error) => continue,
                 Err(_) => {
@@ -134,46 +129,16 @@ impl Walker {
                 let is_dependency = self.skip.contains(name) && !is_below_dot_git();
                 if is_dependency || (is_bare_store && !self.skip.is_empty()) {
                     found.skipped.push(folder);
-                } else if folder != self.avoid && !tops.contains(&folder) {
+                } else if !tops.iter().chain([&self.avoid]).any(|it| it.as_os_str() == folder) {
                     pending.push(folder);
                 }
             }
-            self.listings.insert(path.into(), listing);
         }
         found
     }
 
-    fn listing(&mut self, path: &Path, now: SystemTime) -> io::Result<Listing> {
-        let version = |status: &Metadata| (status.dev(), status.ino(), changed(status));
-        if let Some(known) = self.listings.remove(path.as_os_str())
-            && known.version == Some(version(&std::fs::symlink_metadata(path)?))
-        {
-            return Ok(known);
-        }
-        if path.as_os_str().len() > MAX_PATH {
-            return Err(rustix::io::Errno::NAMETOOLONG.into());
-        }
-        let folder = Folder::open(path)?;
-        let version = Some(version(&folder.metadata()?)).filter(|it| it.2 + CLOCK_STEP < now);
-        let mut listing = Listing { version, ..Listing::default() };
-        folder.each(|name, kind| {
-            listing.marks.note(name, kind.is_dir());
-            listing.has_dot_git |= name == ".git";
-            if self.is_trigger(name) {
-                listing.hits.push(name.into());
-            }
-            match kind {
-                FileType::Directory => listing.folders.push(name.into()),
-                FileType::Symlink => listing.links.push(name.into()),
-                FileType::Socket => listing.sockets.push(name.into()),
-                _ => {}
-            }
-        })?;
-        Ok(listing)
-    }
-
     fn is_trigger(&self, name: &OsStr) -> bool {
-        self.triggers.iter().any(|trigger| trigger.matches(name.as_encoded_bytes()))
+        self.listings.triggers.contains(name)
     }
 }
 
@@ -204,9 +169,4 @@ pub(crate) fn every_file(
 fn is_gone(error: &io::Error) -> bool {
     crate::resolve::is_absent(error)
         || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error())
-}
-
-/// When a file or its metadata last changed. Unlike the modification time, a run cannot set it.
-pub(crate) fn changed(status: &Metadata) -> SystemTime {
-    UNIX_EPOCH + Duration::new(status.ctime().max(0).unsigned_abs(), status.ctime_nsec() as u32)
 }

@@ -11,7 +11,8 @@ use super::Sweep;
 use crate::folder::Folder;
 use crate::git::{CONFIGS, Config, Index, Repository, Settings, follow_pointer};
 use crate::resolve::{path_of, read_real, resolve};
-use crate::survey::walk::{Found, changed};
+use crate::survey::listings::changed;
+use crate::survey::walk::Found;
 
 impl Sweep<'_> {
     /// The order matters: a config is asked what it names only once it is the user's or harmless.

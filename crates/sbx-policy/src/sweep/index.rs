@@ -8,7 +8,7 @@ use std::fs;
 
 use crate::git::Index;
 use crate::resolve::read_real;
-use crate::survey::walk::changed;
+use crate::survey::listings::changed;
 use crate::{GuardKind, Scope};
 
 pub(super) fn mismatches(scope: &Scope) -> Vec<String> {

@@ -64,6 +64,7 @@ impl Record {
         let state = &scope.policy.host.state;
         self.baseline = Baseline::read(&self.file).unwrap_or(self.baseline);
         let mut swept = Sweep::run(state, &self.baseline, &mut scope.walker, None);
+        scope.walker.save(state, &scope.policy.root);
         swept.notices.extend(index::mismatches(scope));
         if swept.failures.is_empty() {
             let _ = fs::remove_file(&self.path);

@@ -4,14 +4,15 @@
 //! each floating pattern, and the rest is looked up from there. That keeps the walk cheap, and
 //! finds `.claude/settings.json` when `.claude` is a symlink.
 
-use std::collections::BTreeSet;
+mod name;
+
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use gix_glob::wildmatch::Mode;
-
+pub(crate) use self::name::{Name, NameSet};
 use crate::Origin;
 use crate::resolve::path_of;
 
@@ -31,58 +32,6 @@ pub(crate) enum Effect {
 impl Effect {
     pub fn selects(self) -> bool {
         matches!(self, Self::Select | Self::SelectKey)
-    }
-}
-
-/// A pattern for one name.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Name {
-    Literal(Vec<u8>),
-    Prefix(Vec<u8>),
-    Suffix(Vec<u8>),
-    Glob(Vec<u8>),
-    /// `**`
-    AnyDepth,
-}
-
-impl Name {
-    pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
-        let plain = |text: &[u8]| !text.iter().any(|byte| b"*?[\\".contains(byte));
-        Ok(match text {
-            b"**" => Self::AnyDepth,
-            _ if plain(text) => Self::Literal(text.into()),
-            [b'*', suffix @ ..] if plain(suffix) => Self::Suffix(suffix.into()),
-            [prefix @ .., b'*'] if plain(prefix) => Self::Prefix(prefix.into()),
-            _ => check_glob(text).map(|()| Self::Glob(text.into()))?,
-        })
-    }
-
-    pub fn matches(&self, name: &[u8]) -> bool {
-        match self {
-            Self::Literal(literal) => name == literal,
-            Self::Prefix(prefix) => name.first() == prefix.first() && name.starts_with(prefix),
-            Self::Suffix(suffix) => {
-                suffix.is_empty() || (name.last() == suffix.last() && name.ends_with(suffix))
-            }
-            Self::Glob(glob) => gix_glob::wildmatch(glob[..].into(), name.into(), Mode::empty()),
-            Self::AnyDepth => true,
-        }
-    }
-}
-
-/// Git lets a malformed pattern match nothing, which here would leave a secret open unnoticed.
-fn check_glob(mut text: &[u8]) -> Result<(), &'static str> {
-    loop {
-        text = match text {
-            [] => return Ok(()),
-            [b'\\'] => return Err("it ends with a backslash"),
-            [b'\\', _, rest @ ..] => rest,
-            [b'[', b'!' | b'^', _, rest @ ..] | [b'[', _, rest @ ..] if rest.contains(&b']') => {
-                &rest[rest.iter().position(|byte| *byte == b']').unwrap_or(0) + 1..]
-            }
-            [b'[', ..] => return Err("a `[` is never closed (write `\\[` for the character)"),
-            [_, rest @ ..] => rest,
-        };
     }
 }
 
@@ -244,11 +193,16 @@ impl Patterns {
 
     /// Every path that a pattern may select, given the `hits` of the walk.
     pub fn candidates(&self, hits: &[PathBuf]) -> Candidates {
-        let mut candidates = Candidates::default();
+        let (mut candidates, mut seen) =
+            (Candidates::default(), HashMap::<(&OsStr, &Vec<u8>), bool>::new());
         for pattern in self.selecting() {
             for base in pattern.bases() {
                 // Most patterns with a full path would be looked for below the root in vain.
-                let is_there = |name| fs::symlink_metadata(base.join(path_of(name))).is_ok();
+                let mut is_there = |name| {
+                    *seen
+                        .entry((base.as_os_str(), name))
+                        .or_insert_with(|| fs::symlink_metadata(base.join(path_of(name))).is_ok())
+                };
                 if !matches!(&pattern.parts[..], [Name::Literal(first), _, ..] if !is_there(first))
                 {
                     expand(base.into(), &pattern.parts, &mut candidates);

@@ -1,0 +1,132 @@
+//! Folder listings, cut down to the names that matter and reused while a folder is unchanged.
+//!
+//! Adding, removing or renaming an entry moves the folder's change time, which no run can set.
+//! So a walk of a known tree costs one `stat` a folder, in this process or in a later one.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustix::fs::FileType;
+use serde::{Deserialize, Serialize};
+
+use crate::State;
+use crate::folder::Folder;
+use crate::git::Marks;
+use crate::pattern::{Name, NameSet};
+
+const VERSION: u32 = 1;
+
+/// A folder that changed this recently can change again without a new time stamp.
+const CLOCK_STEP: Duration = Duration::from_secs(2);
+
+/// Fewer fresh listings than this are quicker to make again than to save.
+const WORTH_SAVING: usize = 32;
+
+/// File systems whose change times this kernel keeps itself: ext4, XFS, Btrfs, tmpfs, overlayfs,
+/// F2FS and ZFS. Those of a network or a virtual machine's share may lag.
+const LOCAL: [u32; 7] =
+    [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1];
+
+/// The entries of one folder that matter.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Listing {
+    /// The device, inode and change time that the listing is valid for.
+    version: Option<(u64, u64, SystemTime)>,
+    #[serde(skip)]
+    is_used: bool,
+    pub folders: Vec<OsString>,
+    pub hits: Vec<OsString>,
+    pub links: Vec<OsString>,
+    pub sockets: Vec<OsString>,
+    pub marks: Marks,
+    pub has_dot_git: bool,
+}
+
+type ByPath = HashMap<OsString, Listing>;
+
+#[derive(Debug)]
+pub(super) struct Listings {
+    pub triggers: NameSet,
+    known: ByPath,
+    /// How many reusable listings were made in this process.
+    fresh: usize,
+}
+
+impl Listings {
+    pub fn new(triggers: Vec<Name>) -> Self {
+        Self { triggers: NameSet::new(triggers), known: HashMap::new(), fresh: 0 }
+    }
+
+    /// Takes over what [`Self::save`] left in `file`, if that was for the same triggers.
+    pub fn load(&mut self, file: &Path) {
+        let Ok(bytes) = fs::read(file) else { return };
+        if let Ok((VERSION, triggers, known)) =
+            postcard::from_bytes::<(u32, Vec<Name>, ByPath)>(&bytes)
+            && triggers == self.triggers.names()
+        {
+            self.known = known;
+        }
+    }
+
+    pub fn save(&mut self, state: &State, file: &Path) {
+        if self.fresh >= WORTH_SAVING {
+            self.known.retain(|_, listing| listing.is_used && listing.version.is_some());
+            let bytes = postcard::to_stdvec(&(VERSION, self.triggers.names(), &self.known));
+            let _ = state.write(file, &bytes.unwrap_or_default());
+        }
+    }
+
+    /// The listing of the folder at the real `path`.
+    pub fn get(&mut self, path: &Path) -> io::Result<&Listing> {
+        let is_current = match self.known.get_mut(path.as_os_str()) {
+            Some(known) if known.version.is_some() => {
+                known.is_used = known.version == Some(version(&fs::symlink_metadata(path)?));
+                known.is_used
+            }
+            _ => false,
+        };
+        if !is_current {
+            let listing = self.list(path)?;
+            self.fresh += usize::from(listing.version.is_some());
+            self.known.insert(path.into(), listing);
+        }
+        Ok(&self.known[path.as_os_str()])
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Listing> {
+        let folder = Folder::open(path)?;
+        let is_local =
+            || rustix::fs::fstatfs(&folder).is_ok_and(|it| LOCAL.contains(&(it.f_type as u32)));
+        let version = Some(version(&folder.metadata()?))
+            .filter(|it| it.2 + CLOCK_STEP < SystemTime::now() && is_local());
+        let mut listing = Listing { version, is_used: true, ..Listing::default() };
+        folder.each(|name: &OsStr, kind| {
+            listing.marks.note(name, kind.is_dir());
+            listing.has_dot_git |= name == ".git";
+            if self.triggers.contains(name) {
+                listing.hits.push(name.into());
+            }
+            match kind {
+                FileType::Directory => listing.folders.push(name.into()),
+                FileType::Symlink => listing.links.push(name.into()),
+                FileType::Socket => listing.sockets.push(name.into()),
+                _ => {}
+            }
+        })?;
+        Ok(listing)
+    }
+}
+
+fn version(status: &Metadata) -> (u64, u64, SystemTime) {
+    (status.dev(), status.ino(), changed(status))
+}
+
+/// When a file or its metadata last changed. Unlike the modification time, a run cannot set it.
+pub(crate) fn changed(status: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(status.ctime().max(0).unsigned_abs(), status.ctime_nsec() as u32)
+}
