@@ -11,7 +11,7 @@ use std::time::Duration;
 use sbx_enforce::{MountKind, Network};
 
 use self::mirror::{Mirror, make_folder};
-use self::table::{TOOLS, Tool};
+use self::table::{TOOLS, Tool, When};
 use crate::config::expand;
 use crate::environment::Variables;
 use crate::folder::Folder;
@@ -165,12 +165,12 @@ impl Caches {
         in_use: bool,
         host: Option<&Path>,
     ) {
-        for (name, template) in tool.env {
-            let optional = name.strip_prefix('?');
-            if optional.is_some() && (!in_use || (template.contains("{host}") && host.is_none())) {
-                continue;
-            }
-            let name = optional.unwrap_or(name);
+        let applies = |when| match when {
+            When::Always => true,
+            When::InUse => in_use,
+            When::HostShown => host.is_some(),
+        };
+        for (_, name, template) in tool.env.iter().filter(|(when, ..)| applies(*when)) {
             let mut value = OsString::new();
             for (at, piece) in template.split(['{', '}']).enumerate() {
                 match (at % 2, piece) {

@@ -32,6 +32,17 @@ impl Entry<'_> {
     }
 }
 
+/// When a variable is set.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum When {
+    Always,
+    /// If the command names the tool, or the root holds one of its markers.
+    InUse,
+    /// If, besides, the host has a cache to show.
+    HostShown,
+}
+use When::{Always, HostShown, InUse};
+
 pub(super) struct Tool {
     /// The folder in the root's cache.
     pub folder: &'static str,
@@ -44,9 +55,8 @@ pub(super) struct Tool {
     /// The parts of it that are readable. Tokens often lie beside them.
     pub shown: &'static [&'static str],
     /// Variables that redirect the tool. `{}` is its folder, `{cache}` the root's whole cache,
-    /// `{host}` the host's, and `{old}` the caller's value. One marked `?` is set only when the
-    /// tool is in use.
-    pub env: &'static [(&'static str, &'static str)],
+    /// `{host}` the host's, and `{old}` the caller's value.
+    pub env: &'static [(When, &'static str, &'static str)],
     /// Every download touches a folder no deeper than this.
     pub watch_depth: usize,
     pub treat: fn(&Entry<'_>) -> Treatment,
@@ -59,7 +69,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["Cargo.toml"],
         host: "${CARGO_HOME:-~/.cargo}",
         shown: &["registry", "git"],
-        env: &[("CARGO_HOME", "{}"), ("CARGO_CACHE_AUTO_CLEAN_FREQUENCY", "never")],
+        env: &[(Always, "CARGO_HOME", "{}"), (Always, "CARGO_CACHE_AUTO_CLEAN_FREQUENCY", "never")],
         watch_depth: 3,
         treat: |entry| match entry.path {
             ["config.toml" | "config"] | ["registry", "src", _, _] | ["git", "checkouts", _, _] => {
@@ -82,7 +92,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["package.json"],
         host: "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}",
         shown: &["_cacache"],
-        env: &[("npm_config_cache", "{}"), ("NPM_CONFIG_CACHE", "{}")],
+        env: &[(Always, "npm_config_cache", "{}"), (Always, "NPM_CONFIG_CACHE", "{}")],
         watch_depth: 2,
         treat: |entry| match entry.path {
             ["_cacache"] | ["_cacache", "tmp"] => Descend,
@@ -98,7 +108,7 @@ pub(super) const TOOLS: &[Tool] = &[
         host: "${PNPM_HOME:-${XDG_DATA_HOME:-~/.local/share}/pnpm}/store",
         shown: &[""],
         // The older name makes npm warn, so it is set only where pnpm is in use.
-        env: &[("pnpm_config_store_dir", "{}"), ("?npm_config_store_dir", "{}")],
+        env: &[(Always, "pnpm_config_store_dir", "{}"), (InUse, "npm_config_store_dir", "{}")],
         watch_depth: 3,
         treat: |entry| match entry.path {
             [_, "projects" | "tmp"] => Omit,
@@ -112,7 +122,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["requirements.txt", "pyproject.toml", "setup.py"],
         host: "${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}",
         shown: &[""],
-        env: &[("PIP_CACHE_DIR", "{}")],
+        env: &[(Always, "PIP_CACHE_DIR", "{}")],
         watch_depth: usize::MAX,
         treat: |entry| entry.or_descend(Link),
     },
@@ -123,7 +133,7 @@ pub(super) const TOOLS: &[Tool] = &[
         host: "${UV_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/uv}",
         shown: &[""],
         // Hard links cannot cross from the cache to the root.
-        env: &[("UV_CACHE_DIR", "{}"), ("UV_LINK_MODE", "copy")],
+        env: &[(Always, "UV_CACHE_DIR", "{}"), (Always, "UV_LINK_MODE", "copy")],
         watch_depth: 2,
         treat: |entry| match entry.path {
             _ if entry.name().ends_with(".lock") => Omit,
@@ -148,7 +158,11 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["go.mod"],
         host: "${GOMODCACHE:-${GOPATH:-~/go}/pkg/mod}",
         shown: &[""],
-        env: &[("GOMODCACHE", "{}"), ("GOPATH", "{cache}/go"), ("GOCACHE", "{cache}/xdg/go-build")],
+        env: &[
+            (Always, "GOMODCACHE", "{}"),
+            (Always, "GOPATH", "{cache}/go"),
+            (Always, "GOCACHE", "{cache}/xdg/go-build"),
+        ],
         watch_depth: usize::MAX,
         treat: |entry| match entry.path {
             ["cache", "vcs" | "lock"] => Omit,
@@ -165,7 +179,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["pom.xml"],
         host: "~/.m2/repository",
         shown: &[""],
-        env: &[("MAVEN_OPTS", "{old} -Dmaven.repo.local={}")],
+        env: &[(Always, "MAVEN_OPTS", "{old} -Dmaven.repo.local={}")],
         watch_depth: usize::MAX,
         treat: |entry| {
             let is_record = [".repositories", ".properties", ".lastUpdated"]
@@ -183,7 +197,10 @@ pub(super) const TOOLS: &[Tool] = &[
         host: "${GRADLE_USER_HOME:-~/.gradle}",
         shown: &["caches/modules-2", "wrapper"],
         // Gradle can read a second cache by itself.
-        env: &[("GRADLE_USER_HOME", "{}"), ("?GRADLE_RO_DEP_CACHE", "{host}/caches")],
+        env: &[
+            (Always, "GRADLE_USER_HOME", "{}"),
+            (HostShown, "GRADLE_RO_DEP_CACHE", "{host}/caches"),
+        ],
         watch_depth: 4,
         treat: |entry| match entry.path {
             _ if entry.name().ends_with(".lck") => Omit,
