@@ -3,9 +3,10 @@
 //! The destination is run-writable, so it is entered by descriptor and nothing in it is followed.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -24,6 +25,12 @@ const VERSION: u32 = 1;
 /// command names its tool.
 const CHEAP_CHECK: u64 = 16 * 1024;
 const RECHECK: Duration = Duration::from_secs(60);
+
+/// Commands that clear a cache remove a folder no deeper than this.
+const CLEARED_DEPTH: usize = 2;
+const MAX_DEPTH: usize = 64;
+/// The name of a copy until it is whole.
+const DRAFT: &str = ".sbx-draft";
 
 /// One tool's cache on the host, and its place in the root's.
 #[derive(Debug)]
@@ -60,9 +67,32 @@ impl Mirror {
         stamp: &Path,
         owner: Option<Identity>,
     ) -> io::Result<()> {
-        if cache.join(&self.folder).exists() && self.is_current(stamp) {
+        if self.is_current(cache, stamp) {
             return Ok(());
         }
+        // Of the runs that start together, one does the work and the others wait for it.
+        let stamps = state.folder(stamp.parent().unwrap_or(stamp)).map_err(io::Error::other)?;
+        let turn = fs::File::open(stamps)?;
+        // On a file system without locks, the work is merely done twice.
+        let _ = turn.lock();
+        let result = match self.is_current(cache, stamp) {
+            true => Ok(()),
+            false => self.refill(state, cache, stamp, owner),
+        };
+        // Closing would not do if another thread had forked meanwhile.
+        let _ = turn.unlock();
+        result
+    }
+
+    fn refill(
+        &self,
+        state: &State,
+        cache: &Path,
+        stamp: &Path,
+        owner: Option<Identity>,
+    ) -> io::Result<()> {
+        // The old stamp must not vouch for a mirror that is half refilled.
+        let _ = fs::remove_file(stamp);
         let mut to = Folder::open(cache)?;
         for name in &self.folder {
             to = make_folder(&to, name, owner)?;
@@ -74,7 +104,14 @@ impl Mirror {
         state.save(stamp, &fresh).map_err(io::Error::other)
     }
 
-    fn is_current(&self, path: &Path) -> bool {
+    fn is_current(&self, cache: &Path, path: &Path) -> bool {
+        let mirror = cache.join(&self.folder);
+        let is_usable = |path: &Path| {
+            fs::symlink_metadata(path).is_ok_and(|it| it.is_dir() && it.mode() & 0o700 == 0o700)
+        };
+        if !is_usable(&mirror) {
+            return false;
+        }
         let is_large = fs::metadata(path).is_ok_and(|status| status.len() > CHEAP_CHECK);
         if is_large && !self.is_named && !is_older(path, RECHECK) {
             return true;
@@ -85,12 +122,16 @@ impl Mirror {
                 .and_then(|it| it.modified())
                 .is_ok_and(|it| it == *time)
         };
-        if is_large {
+        let is_intact = |(folder, _): &(String, SystemTime)| {
+            folder.split('/').count() > CLEARED_DEPTH || is_usable(&mirror.join(folder))
+        };
+        let is_current = stamp.source == self.source.to_string_lossy()
+            && (stamp.online || !self.online)
+            && stamp.folders.iter().all(|it| is_unchanged(it) && is_intact(it));
+        if is_large && is_current {
             let _ = fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         }
-        stamp.source == self.source.to_string_lossy()
-            && (stamp.online || !self.online)
-            && stamp.folders.iter().all(is_unchanged)
+        is_current
     }
 
     fn fill(
@@ -110,14 +151,17 @@ impl Mirror {
             let Some(text) = name.to_str() else { continue };
             let path = [above, &[text]].concat();
             let there = present.remove(&name);
-            // What a run has put in an entry's place stays, and one entry's failure stops nothing.
+            // One entry's failure stops nothing.
             let _ = match (
                 (self.treat)(&Entry { path: &path, is_folder: kind.is_dir(), online: self.online }),
                 there,
             ) {
-                (Treatment::Descend, _) if path.len() < 64 => make_folder(to, &name, owner)
+                (Treatment::Descend, _) if path.len() < MAX_DEPTH => make_folder(to, &name, owner)
                     .and_then(|to| self.fill(&from.child(&name)?, &to, &path, owner, stamp)),
-                (Treatment::Duplicate, _) if kind.is_file() => {
+                // Where both the host and a run have a file, the newer one counts.
+                (Treatment::Duplicate, _) | (Treatment::Link, Some(FileType::RegularFile))
+                    if kind.is_file() =>
+                {
                     copy_if_newer(from, to, &name, owner)
                 }
                 (Treatment::Link | Treatment::Duplicate, None) => {
@@ -126,45 +170,82 @@ impl Mirror {
                 _ => Ok(()),
             };
         }
-        // A link to what the host has since removed would keep the tool from fetching it again.
-        for (name, _) in present.iter().filter(|(_, kind)| kind.is_symlink()) {
-            let target = rustix::fs::readlinkat(to, name, [])?;
-            if target.as_bytes() == shown_at.join(name).as_os_str().as_encoded_bytes() {
-                to.remove(name)?;
-            }
-        }
+        remove_stale_links(to, present, &shown_at, above.len());
         Ok(())
     }
 }
 
+/// Removes the links into `shown_at` at and below `entries`, which the host no longer has. They
+/// would keep the tool from fetching the same again.
+fn remove_stale_links(
+    folder: &Folder,
+    entries: impl IntoIterator<Item = (OsString, FileType)>,
+    shown_at: &Path,
+    depth: usize,
+) {
+    for (name, kind) in entries {
+        let shown_at = shown_at.join(&name);
+        if kind.is_symlink() {
+            let target = rustix::fs::readlinkat(folder, &name, []).unwrap_or_default();
+            if target.as_bytes() == shown_at.as_os_str().as_encoded_bytes() {
+                let _ = rustix::fs::unlinkat(folder, &name, AtFlags::empty());
+            }
+        } else if kind.is_dir()
+            && depth < MAX_DEPTH
+            && let Ok(child) = folder.child(&name)
+        {
+            remove_stale_links(&child, child.list().unwrap_or_default(), &shown_at, depth + 1);
+        }
+    }
+}
+
+/// Opens the folder `name`, whatever a run has done to it or put in its place.
 pub(super) fn make_folder(
     parent: &Folder,
     name: &OsStr,
     owner: Option<Identity>,
 ) -> io::Result<Folder> {
-    let _ = rustix::fs::mkdirat(parent, name, Mode::RWXU);
+    match parent.status(name) {
+        Ok(status) if FileType::from_raw_mode(status.st_mode).is_dir() => {
+            if status.st_mode & 0o700 != 0o700 {
+                parent.unlock(name)?;
+            }
+        }
+        other => {
+            if other.is_ok() {
+                let _ = rustix::fs::unlinkat(parent, name, AtFlags::empty());
+            }
+            // Another launch may get there first.
+            let _ = rustix::fs::mkdirat(parent, name, Mode::RWXU);
+        }
+    }
     let folder = parent.child(name)?;
     give(&folder, owner)?;
     Ok(folder)
 }
 
+/// Replaces the file in one step, because a live run may be reading it.
 fn copy_if_newer(
     from: &Folder,
     to: &Folder,
     name: &OsStr,
     owner: Option<Identity>,
 ) -> io::Result<()> {
-    if let Ok(old) = to.status(name) {
-        if FileType::from_raw_mode(old.st_mode).is_file()
-            && old.st_mtime > from.status(name)?.st_mtime
-        {
-            return Ok(());
-        }
-        rustix::fs::unlinkat(to, name, AtFlags::empty())?;
+    let time = |status: &rustix::fs::Stat| (status.st_mtime, status.st_mtime_nsec);
+    if let Ok(old) = to.status(name)
+        && FileType::from_raw_mode(old.st_mode).is_file()
+        && time(&old) >= time(&from.status(name)?)
+    {
+        return Ok(());
     }
-    let mut copy = to.create(name, 0o600)?;
-    io::copy(&mut from.read(name)?, &mut copy)?;
-    give(&copy, owner)
+    let mut original = from.read(name)?;
+    let modified = original.metadata()?.modified()?;
+    to.remove(DRAFT.as_ref())?;
+    let mut copy = to.create(DRAFT.as_ref(), 0o600)?;
+    io::copy(&mut original, &mut copy)?;
+    copy.set_modified(modified)?;
+    give(&copy, owner)?;
+    Ok(rustix::fs::renameat(to, DRAFT, to, name)?)
 }
 
 fn give(file: impl std::os::fd::AsFd, owner: Option<Identity>) -> io::Result<()> {

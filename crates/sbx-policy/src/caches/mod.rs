@@ -199,18 +199,10 @@ impl Caches {
         }
         let state = &policy.host.state;
         let home = state.of_root(&policy.root);
+        // `xdg` is the source of a mount.
         let create = || {
-            let cache = make_folder(&Folder::open(&home)?, CACHE.as_ref(), policy.run_as);
-            let cache = cache.or_else(|_| {
-                let home = Folder::open(&home)?;
-                home.unlock(CACHE.as_ref()).and_then(|()| home.child(CACHE.as_ref()))
-            })?;
-            // It is the source of a mount, so whatever else a run has put there has to go.
-            make_folder(&cache, "xdg".as_ref(), policy.run_as).or_else(|_| {
-                Folder::open(&home)?.unlock(CACHE.as_ref())?;
-                cache.remove("xdg".as_ref())?;
-                make_folder(&cache, "xdg".as_ref(), policy.run_as)
-            })
+            let cache = make_folder(&Folder::open(&home)?, CACHE.as_ref(), policy.run_as)?;
+            make_folder(&cache, "xdg".as_ref(), policy.run_as)
         };
         create().map_err(Error::state::<std::io::Error>(&home))?;
         for mirror in &self.mirrors {

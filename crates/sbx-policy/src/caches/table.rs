@@ -136,18 +136,14 @@ pub(super) const TOOLS: &[Tool] = &[
         env: &[(Always, "UV_CACHE_DIR", "{}"), (Always, "UV_LINK_MODE", "copy")],
         watch_depth: 2,
         treat: |entry| match entry.path {
+            // uv cannot install from a link to an unpacked wheel, only from links to its files.
+            [bucket, ..] if bucket.starts_with("archive-") => entry.or_descend(Link),
             _ if entry.name().ends_with(".lock") => Omit,
-            [bucket, _] if bucket.starts_with("archive-") => Link,
+            [bucket, .., "src"] if bucket.starts_with("sdists-") => Link,
             [bucket, ..]
-                if ["archive-", "wheels-", "sdists-", "simple-"]
-                    .iter()
-                    .any(|it| bucket.starts_with(it)) =>
+                if ["wheels-", "sdists-", "simple-"].iter().any(|it| bucket.starts_with(it)) =>
             {
-                if entry.name() == "src" {
-                    Link
-                } else {
-                    entry.or_descend(Link)
-                }
+                entry.or_descend(Link)
             }
             _ => Omit,
         },
