@@ -17,7 +17,7 @@ use crate::environment::Variables;
 use crate::folder::Folder;
 use crate::grants::{Access, Grants};
 use crate::pattern::Name;
-use crate::resolve::path_of;
+use crate::resolve::{Resolved, path_of};
 use crate::{Error, Policy};
 
 const RULE: &str = "a package cache of the host";
@@ -30,6 +30,13 @@ pub(crate) struct Caches {
     pub env: Variables,
     /// Trees that appear at another path than the host's.
     pub mounts: BTreeMap<PathBuf, MountKind>,
+}
+
+/// Where the command sees a tool's caches, if the host has one.
+struct Places {
+    host: PathBuf,
+    /// The root's, if it is not at its real path.
+    own: Option<PathBuf>,
 }
 
 impl Caches {
@@ -86,24 +93,26 @@ impl Caches {
                 .filter_map(|hit| hit.file_name())
                 .any(|name| tool.markers.iter().any(|it| name == *it));
             let in_use = is_named || is_marked;
-            let host = (policy.keep_caches && in_use)
+            let places = (policy.keep_caches && in_use)
                 .then(|| caches.add_tool(policy, grants, tool, is_named));
-            caches.redirect(policy, tool, &cache, in_use, host.flatten().as_deref());
+            caches.redirect(policy, tool, &cache, in_use, places.flatten());
         }
         caches
     }
 
-    /// Returns where the command sees the host's cache, if there is one.
     fn add_tool(
         &mut self,
         policy: &Policy,
         grants: &mut Grants,
         tool: &Tool,
         is_named: bool,
-    ) -> Option<PathBuf> {
-        let source =
-            expand::Variables { host: &policy.host, root: &policy.root }.expand(tool.host).ok()?;
-        let (source, shown_at) = self.show(policy, grants, Path::new(&source), tool.shown)?;
+    ) -> Option<Places> {
+        let variables = expand::Variables { host: &policy.host, root: &policy.root };
+        let named = PathBuf::from(variables.expand(tool.host).ok()?);
+        let (source, shown_at) = match tool.keeps_path {
+            true => self.stand_in(policy, grants, &named, tool)?,
+            false => self.show(policy, grants, &named, tool.shown)?,
+        };
         let online = policy.network != Network::Off;
         let (folder, watch_depth, treat) = (tool.folder.into(), tool.watch_depth, tool.treat);
         self.mirrors.push(Mirror {
@@ -115,7 +124,7 @@ impl Caches {
             online,
             is_named,
         });
-        Some(shown_at)
+        Some(Places { host: shown_at, own: tool.keeps_path.then_some(named) })
     }
 
     /// Makes `parts` of the host's cache readable. Returns its real path, and its path inside.
@@ -126,26 +135,12 @@ impl Caches {
         source: &Path,
         parts: &[&str],
     ) -> Option<(PathBuf, PathBuf)> {
-        let real = grants.resolve_safely(policy, Some(source).filter(|it| it.is_absolute())?)?.path;
-        // Copies are made unconfined, so they must not come from where masks apply.
-        if grants.is_searched(&real)
-            || policy.host.holds_home(&real)
-            || real.starts_with(policy.host.state.path())
-        {
-            return None;
-        }
+        let real = locate(policy, grants, source)?.path;
         let usual = policy.host.real_home.join(".cache");
         match real.strip_prefix(&usual) {
             // The root's own cache has taken that place.
             Ok(name) if self.mounts.contains_key(&usual) => {
-                let alias = policy.host.state.of_root(&policy.root).join("host").join(name);
-                for part in parts.iter().filter(|part| real.join(part).is_dir()) {
-                    let source = real.join(part).components().collect();
-                    self.mounts.insert(
-                        alias.join(part).components().collect(),
-                        MountKind::Bind { source, writable: false },
-                    );
-                }
+                let alias = self.show_aside(policy, &real, name, parts);
                 Some((real, alias))
             }
             _ => {
@@ -157,14 +152,49 @@ impl Caches {
         }
     }
 
+    /// Like [`Self::show`], but the root's cache for `tool` takes the place of the host's.
+    fn stand_in(
+        &mut self,
+        policy: &Policy,
+        grants: &mut Grants,
+        source: &Path,
+        tool: &Tool,
+    ) -> Option<(PathBuf, PathBuf)> {
+        let Resolved { path: real, links, .. } = locate(policy, grants, source)?;
+        // Inside the root's own `~/.cache`, a run could take the mount point away.
+        if real.ancestors().any(|above| self.mounts.contains_key(above)) {
+            return None;
+        }
+        grants.links.extend(links);
+        let source = policy.host.state.of_root(&policy.root).join(CACHE).join(tool.folder);
+        self.mounts.insert(real.clone(), MountKind::Bind { source, writable: true });
+        let alias = self.show_aside(policy, &real, tool.folder.as_ref(), tool.shown);
+        Some((real, alias))
+    }
+
+    /// Shows `parts` of the host's cache at `real` under another path, which it returns.
+    fn show_aside(&mut self, policy: &Policy, real: &Path, name: &Path, parts: &[&str]) -> PathBuf {
+        let alias = policy.host.state.of_root(&policy.root).join("host").join(name);
+        for part in parts.iter().filter(|part| real.join(part).is_dir()) {
+            let source = real.join(part).components().collect();
+            self.mounts.insert(
+                alias.join(part).components().collect(),
+                MountKind::Bind { source, writable: false },
+            );
+        }
+        alias
+    }
+
     fn redirect(
         &mut self,
         policy: &Policy,
         tool: &Tool,
         cache: &Path,
         in_use: bool,
-        host: Option<&Path>,
+        places: Option<Places>,
     ) {
+        let (host, own) = places.map(|it| (it.host, it.own)).unzip();
+        let own = own.flatten().unwrap_or_else(|| cache.join(tool.folder));
         let applies = |when| match when {
             When::Always => true,
             When::InUse => in_use,
@@ -176,7 +206,7 @@ impl Caches {
                 match (at % 2, piece) {
                     (0, text) => value.push(text),
                     (_, "cache") => value.push(cache),
-                    (_, "host") => value.push(host.unwrap_or(cache)),
+                    (_, "host") => value.push(host.as_deref().unwrap_or(cache)),
                     (_, "old") => value.push(
                         policy
                             .host
@@ -184,7 +214,7 @@ impl Caches {
                             .filter(|it| policy.env.allows(name.as_ref(), it))
                             .unwrap_or_default(),
                     ),
-                    _ => value.push(cache.join(tool.folder)),
+                    _ => value.push(&own),
                 }
             }
             self.env
@@ -243,4 +273,16 @@ impl Caches {
             }
         })
     }
+}
+
+/// Resolves the host's cache at `source`, unless it is missing or unfit to be mirrored.
+fn locate(policy: &Policy, grants: &Grants, source: &Path) -> Option<Resolved> {
+    let resolved = grants.resolve_safely(policy, Some(source).filter(|it| it.is_absolute())?)?;
+    let real = &resolved.path;
+    // Copies are made unconfined, so they must not come from where masks apply.
+    let is_unfit = !resolved.is_folder()
+        || grants.is_searched(real)
+        || policy.host.holds_home(real)
+        || real.starts_with(policy.host.state.path());
+    (!is_unfit).then_some(resolved)
 }

@@ -54,6 +54,8 @@ pub(super) struct Tool {
     pub host: &'static str,
     /// The parts of it that are readable. Tokens often lie beside them.
     pub shown: &'static [&'static str],
+    /// Whether the root's cache must appear at the path of the host's.
+    pub keeps_path: bool,
     /// Variables that redirect the tool. `{}` is its folder, `{cache}` the root's whole cache,
     /// `{host}` the host's, and `{old}` the caller's value.
     pub env: &'static [(When, &'static str, &'static str)],
@@ -69,6 +71,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["Cargo.toml"],
         host: "${CARGO_HOME:-~/.cargo}",
         shown: &["registry", "git"],
+        keeps_path: false,
         env: &[(Always, "CARGO_HOME", "{}"), (Always, "CARGO_CACHE_AUTO_CLEAN_FREQUENCY", "never")],
         watch_depth: 3,
         treat: |entry| match entry.path {
@@ -92,6 +95,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["package.json"],
         host: "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}",
         shown: &["_cacache"],
+        keeps_path: false,
         env: &[(Always, "npm_config_cache", "{}"), (Always, "NPM_CONFIG_CACHE", "{}")],
         watch_depth: 2,
         treat: |entry| match entry.path {
@@ -107,6 +111,8 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["pnpm-lock.yaml"],
         host: "${PNPM_HOME:-${XDG_DATA_HOME:-~/.local/share}/pnpm}/store",
         shown: &[""],
+        // It refuses a `node_modules` that was installed from a store at another path.
+        keeps_path: true,
         // The older name makes npm warn, so it is set only where pnpm is in use.
         env: &[(Always, "pnpm_config_store_dir", "{}"), (InUse, "npm_config_store_dir", "{}")],
         watch_depth: 3,
@@ -122,6 +128,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["requirements.txt", "pyproject.toml", "setup.py"],
         host: "${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}",
         shown: &[""],
+        keeps_path: false,
         env: &[(Always, "PIP_CACHE_DIR", "{}")],
         watch_depth: usize::MAX,
         treat: |entry| entry.or_descend(Link),
@@ -132,6 +139,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["uv.lock"],
         host: "${UV_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/uv}",
         shown: &[""],
+        keeps_path: false,
         // Hard links cannot cross from the cache to the root.
         env: &[(Always, "UV_CACHE_DIR", "{}"), (Always, "UV_LINK_MODE", "copy")],
         watch_depth: 2,
@@ -154,6 +162,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["go.mod"],
         host: "${GOMODCACHE:-${GOPATH:-~/go}/pkg/mod}",
         shown: &[""],
+        keeps_path: false,
         env: &[
             (Always, "GOMODCACHE", "{}"),
             (Always, "GOPATH", "{cache}/go"),
@@ -175,6 +184,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["pom.xml"],
         host: "~/.m2/repository",
         shown: &[""],
+        keeps_path: false,
         env: &[(Always, "MAVEN_OPTS", "{old} -Dmaven.repo.local={}")],
         watch_depth: usize::MAX,
         treat: |entry| {
@@ -192,6 +202,7 @@ pub(super) const TOOLS: &[Tool] = &[
         markers: &["gradlew", "build.gradle", "build.gradle.kts"],
         host: "${GRADLE_USER_HOME:-~/.gradle}",
         shown: &["caches/modules-2", "wrapper"],
+        keeps_path: false,
         // Gradle can read a second cache by itself.
         env: &[
             (Always, "GRADLE_USER_HOME", "{}"),
