@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 use super::table::{Entry, Treatment};
 use crate::State;
 use crate::folder::Folder;
+use crate::resolve::path_of;
 use crate::state::is_older;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// A cache with more folders to check than this is checked once in [`RECHECK`], unless the
 /// command names its tool.
@@ -53,6 +54,7 @@ pub(super) struct Mirror {
 struct Stamp {
     version: u32,
     source: String,
+    shown_at: String,
     online: bool,
     /// Modification times, by path below the source.
     folders: Vec<(String, SystemTime)>,
@@ -97,9 +99,13 @@ impl Mirror {
         for name in &self.folder {
             to = make_folder(&to, name, owner)?;
         }
-        let source = self.source.to_string_lossy().into();
-        let mut fresh =
-            Stamp { version: VERSION, source, online: self.online, folders: Vec::new() };
+        let mut fresh = Stamp {
+            version: VERSION,
+            source: self.source.to_string_lossy().into(),
+            shown_at: self.shown_at.to_string_lossy().into(),
+            online: self.online,
+            folders: Vec::new(),
+        };
         self.fill(&Folder::open(&self.source)?, &to, &[], owner, &mut fresh)?;
         state.save(stamp, &fresh).map_err(io::Error::other)
     }
@@ -126,6 +132,7 @@ impl Mirror {
             folder.split('/').count() > CLEARED_DEPTH || is_usable(&mirror.join(folder))
         };
         let is_current = stamp.source == self.source.to_string_lossy()
+            && stamp.shown_at == self.shown_at.to_string_lossy()
             && (stamp.online || !self.online)
             && stamp.folders.iter().all(|it| is_unchanged(it) && is_intact(it));
         if is_large && is_current {
@@ -145,12 +152,21 @@ impl Mirror {
         if above.len() <= self.watch_depth {
             stamp.folders.push((above.join("/"), from.metadata()?.modified()?));
         }
-        let shown_at = self.shown_at.join(above.join("/"));
+        let here = PathBuf::from_iter(above);
         let mut present: HashMap<_, _> = to.list()?.into_iter().collect();
         for (name, kind) in from.list()? {
             let Some(text) = name.to_str() else { continue };
             let path = [above, &[text]].concat();
-            let there = present.remove(&name);
+            let relative = here.join(&name);
+            let target = self.shown_at.join(&relative);
+            let mut there = present.remove(&name);
+            // The host's cache has moved, or other grants show it at another path.
+            if there.is_some_and(FileType::is_symlink)
+                && mirrored_target(to, &name, &relative).is_some_and(|old| old != target)
+            {
+                let _ = rustix::fs::unlinkat(to, &name, AtFlags::empty());
+                there = None;
+            }
             // One entry's failure stops nothing.
             let _ = match (
                 (self.treat)(&Entry { path: &path, is_folder: kind.is_dir(), online: self.online }),
@@ -165,36 +181,39 @@ impl Mirror {
                     copy_if_newer(from, to, &name, owner)
                 }
                 (Treatment::Link | Treatment::Duplicate, None) => {
-                    rustix::fs::symlinkat(shown_at.join(&name), to, &name).map_err(Into::into)
+                    rustix::fs::symlinkat(target, to, &name).map_err(Into::into)
                 }
                 _ => Ok(()),
             };
         }
-        remove_stale_links(to, present, &shown_at, above.len());
+        remove_stale_links(to, present, &here);
         Ok(())
     }
 }
 
-/// Removes the links into `shown_at` at and below `entries`, which the host no longer has. They
-/// would keep the tool from fetching the same again.
+/// Where the link `name`, at `relative` in the mirror, leads if it is one to a cache of the host.
+fn mirrored_target(folder: &Folder, name: &OsStr, relative: &Path) -> Option<PathBuf> {
+    let target = rustix::fs::readlinkat(folder, name, []).ok()?;
+    let target = path_of(target.as_bytes());
+    (target.is_absolute() && target.ends_with(relative)).then(|| target.into())
+}
+
+/// Removes the links to the host's cache at and below `entries`, which the host no longer has.
+/// They would keep the tool from fetching the same again. `folder` is at `here` in the mirror.
 fn remove_stale_links(
     folder: &Folder,
     entries: impl IntoIterator<Item = (OsString, FileType)>,
-    shown_at: &Path,
-    depth: usize,
+    here: &Path,
 ) {
     for (name, kind) in entries {
-        let shown_at = shown_at.join(&name);
-        if kind.is_symlink() {
-            let target = rustix::fs::readlinkat(folder, &name, []).unwrap_or_default();
-            if target.as_bytes() == shown_at.as_os_str().as_encoded_bytes() {
-                let _ = rustix::fs::unlinkat(folder, &name, AtFlags::empty());
-            }
+        let relative = here.join(&name);
+        if kind.is_symlink() && mirrored_target(folder, &name, &relative).is_some() {
+            let _ = rustix::fs::unlinkat(folder, &name, AtFlags::empty());
         } else if kind.is_dir()
-            && depth < MAX_DEPTH
+            && relative.iter().count() < MAX_DEPTH
             && let Ok(child) = folder.child(&name)
         {
-            remove_stale_links(&child, child.list().unwrap_or_default(), &shown_at, depth + 1);
+            remove_stale_links(&child, child.list().unwrap_or_default(), &relative);
         }
     }
 }
