@@ -1,1 +1,9 @@
 //! Real toolchains under the default profile.
+
+mod builds;
+mod caches;
+mod home;
+mod packages;
+mod support;
+mod system;
+mod terminal;

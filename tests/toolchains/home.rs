@@ -1,0 +1,69 @@
+//! Toolchains installed under the home folder.
+
+use std::os::unix::fs::symlink;
+
+use sbx_tests::{Run, SECRET, Scratch};
+
+use crate::support::{PEEK, Tools};
+
+/// Installs `bin/greet` in `prefix` below the home folder. It needs `lib/greeting` from there.
+fn install(scratch: &Scratch, prefix: &str) {
+    let prefix = scratch.home.join(prefix);
+    scratch.write(prefix.join("lib/greeting"), "hello from lib\n");
+    let greet = r#"cat "$(dirname "$(readlink -f "$0")")/../lib/greeting" || exit"#;
+    scratch.write_script(prefix.join("bin/greet"), &format!("{greet}\n{PEEK}"));
+}
+
+#[track_caller]
+fn assert_hidden(scratch: &Scratch, paths: &[&str]) {
+    for path in paths {
+        scratch.write(scratch.home.join(path), SECRET);
+        scratch.denies(&format!("cat ~/{path}"));
+    }
+}
+
+#[test]
+fn a_folder_on_path_brings_its_libraries() {
+    let mut scratch = Scratch::plain();
+    install(&scratch, "tools/greeter");
+    scratch.prepend_path(&scratch.home.join("tools/greeter/bin"));
+    scratch.works_without_secrets("greet").says("hello from lib");
+    assert_hidden(&scratch, &["notes", "tools/notes", "tools/greeter/notes"]);
+    scratch.denies("touch ~/tools/greeter/bin/planted");
+    scratch.denies("echo changed > ~/tools/greeter/lib/greeting");
+}
+
+#[test]
+fn a_symlink_on_path_brings_its_environment() {
+    let mut scratch = Scratch::plain();
+    let (venv, bin) = (".local/share/pipx/venvs/greeter", scratch.home.join(".local/bin"));
+    install(&scratch, venv);
+    scratch.write(scratch.home.join(venv).join("pyvenv.cfg"), "");
+    std::fs::create_dir(&bin).unwrap();
+    symlink(scratch.home.join(venv).join("bin/greet"), bin.join("greet")).unwrap();
+    scratch.prepend_path(&bin);
+    scratch.works_without_secrets("greet").says("hello from lib");
+    assert_hidden(&scratch, &["notes", ".local/share/keyrings/login", ".local/share/pipx/notes"]);
+}
+
+#[test]
+fn bin_in_the_home_folder_brings_nothing_else() {
+    let mut scratch = Scratch::plain();
+    scratch.write_script(scratch.home.join("bin/peek"), PEEK);
+    scratch.prepend_path(&scratch.home.join("bin"));
+    scratch.works_without_secrets("peek");
+    assert_hidden(&scratch, &["notes", "share/notes", "lib/notes"]);
+}
+
+#[test]
+fn the_home_folder_on_path_grants_nothing() {
+    let mut scratch = Scratch::plain();
+    scratch.write_script(scratch.home.join("greet"), "echo hello");
+    symlink(&scratch.home, scratch.outside.join("bin")).unwrap();
+    for folder in [scratch.home.clone(), scratch.base().into(), scratch.outside.join("bin")] {
+        scratch.prepend_path(&folder);
+    }
+    scratch.host("greet").prints("hello");
+    scratch.tool("greet").run().exits(127);
+    assert_hidden(&scratch, &["notes"]);
+}

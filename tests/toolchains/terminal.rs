@@ -1,0 +1,258 @@
+//! Interactive use, in a tmux server of the test's own.
+
+use sbx_tests::{Run, SECRET, Scratch, wait_until};
+
+use crate::support::{PEEK, scratch_with};
+
+/// A terminal that runs an unconfined shell. Each prompt shows the shell's name and last status.
+struct Terminal {
+    scratch: Scratch,
+}
+
+impl Terminal {
+    fn open() -> Option<Self> {
+        let mut scratch = scratch_with(&["tmux", "bash"])?;
+        scratch.set("SHELL", "/bin/sh");
+        // The shell would write its history while the scratch folder is being removed.
+        scratch.set("HISTFILE", "");
+        let terminal = Self { scratch };
+        let shell = "PS1='outer $?> ' exec bash --norc";
+        terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "50", shell]);
+        terminal.prompts("outer 0>");
+        Some(terminal)
+    }
+
+    /// Like [`Self::open`], with a confined shell started from the unconfined one.
+    fn with_inner_shell() -> Option<Self> {
+        let terminal = Self::open()?;
+        terminal.start_inner_shell();
+        Some(terminal)
+    }
+
+    fn start_inner_shell(&self) {
+        self.enter("PS1='inner $?> ' sbx run -- bash --norc");
+        self.prompts("inner 0>");
+    }
+
+    /// A run that outlived its test would write its state to a scratch folder that is gone.
+    fn leave_inner_shell(&self) {
+        self.enter("exit 0");
+        self.prompts("outer 0>");
+    }
+
+    fn client(&self) -> std::process::Command {
+        let mut client = self.scratch.command("tmux");
+        client.args(["-f", "/dev/null", "-S"]).arg(self.scratch.base().join("tmux"));
+        client
+    }
+
+    fn tmux(&self, arguments: &[&str]) -> String {
+        self.client().args(arguments).run().ok().stdout
+    }
+
+    fn screen(&self) -> String {
+        self.tmux(&["capture-pane", "-p", "-J", "-S", "-"]).trim_end().into()
+    }
+
+    fn press(&self, key: &str) {
+        self.tmux(&["send-keys", key]);
+    }
+
+    /// Types `line`. Waiting for its echo keeps an old prompt from passing for the next.
+    #[track_caller]
+    fn enter(&self, line: &str) {
+        self.tmux(&["send-keys", "-l", line]);
+        wait_until(&format!("{line:?} is echoed"), || self.screen().ends_with(line));
+        self.press("Enter");
+    }
+
+    #[track_caller]
+    fn prompts(&self, prompt: &str) {
+        wait_until(&format!("the prompt is {prompt:?}"), || self.screen().ends_with(prompt));
+    }
+
+    /// Waits until `count` lines on the screen are exactly `line`.
+    #[track_caller]
+    fn shows(&self, line: &str, count: usize) {
+        let is_shown = || self.screen().lines().filter(|it| it.trim() == line).count() == count;
+        wait_until(&format!("{line:?} is shown {count} times"), is_shown);
+    }
+
+    /// Enters `line`, and waits for the line `output` and then for `prompt`.
+    #[track_caller]
+    fn answers(&self, line: &str, output: &str, prompt: &str) {
+        self.enter(line);
+        self.shows(output, 1);
+        self.prompts(prompt);
+    }
+
+    /// Enters `line`, which puts a `cat` in the foreground, and waits until that repeats `word`.
+    #[track_caller]
+    fn reaches_cat(&self, line: &str, word: &str) {
+        self.enter(line);
+        // Until the shell leaves its line editor, it would echo the word out of place.
+        let device = self.tmux(&["display-message", "-p", "#{pane_tty}"]);
+        let modes = || self.scratch.command("stty").args(["-aF", device.trim()]).run().stdout;
+        wait_until("the shell has stopped reading", || modes().contains(" icanon"));
+        self.tmux(&["send-keys", word, "Enter"]);
+        wait_until(&format!("cat repeats {word:?}"), || self.screen().matches(word).count() == 2);
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- screen\n{}", self.client().args(["capture-pane", "-p"]).run().stdout);
+        }
+        self.client().arg("kill-server").run();
+    }
+}
+
+#[test]
+fn a_shell_has_a_terminal_and_no_secrets() {
+    let Some(terminal) = Terminal::with_inner_shell() else { return };
+    terminal.answers("echo written > $(tty)", "written", "inner 0>");
+    terminal.answers("echo controlling > /dev/tty", "controlling", "inner 0>");
+    terminal.answers("echo piped | tr a-z A-Z | cat", "PIPED", "inner 0>");
+    terminal.enter(PEEK);
+    terminal.prompts("inner 0>");
+    terminal.enter("exit 7");
+    terminal.prompts("outer 7>");
+    let screen = terminal.screen();
+    assert!(screen.contains("--unmask") && !screen.contains(SECRET), "{screen}");
+    assert!(!screen.contains("bash: ") && !screen.contains("\nsbx: "), "{screen}");
+
+    terminal.enter(PEEK);
+    terminal.prompts("outer 0>");
+    assert_eq!(terminal.screen().matches(SECRET).count(), 2);
+}
+
+#[test]
+fn a_shell_controls_its_own_jobs() {
+    let Some(terminal) = Terminal::with_inner_shell() else { return };
+    terminal.reaches_cat("cat", "before");
+    terminal.press("C-z");
+    terminal.prompts("inner 148>");
+    terminal.reaches_cat("fg", "after");
+    terminal.press("C-c");
+    terminal.prompts("inner 130>");
+    terminal.leave_inner_shell();
+}
+
+#[test]
+fn a_run_is_a_job_of_the_outer_shell() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.reaches_cat("sbx run -- cat", "before");
+    terminal.press("C-z");
+    terminal.prompts("outer 148>");
+    terminal.reaches_cat("fg", "after");
+    terminal.press("C-c");
+    terminal.prompts("outer 130>");
+}
+
+/// The first stops only the run, because a command must not be able to stop the rest of its job.
+#[test]
+fn a_further_ctrl_z_stops_the_script_around_a_run() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.scratch.write("script.sh", "sbx run -- cat; exit 5");
+    terminal.reaches_cat("sh script.sh", "before");
+    wait_until("the script has stopped", || {
+        terminal.press("C-z");
+        terminal.screen().contains("outer 148>")
+    });
+    terminal.reaches_cat("fg", "after");
+    terminal.press("C-d");
+    terminal.prompts("outer 5>");
+}
+
+#[test]
+fn a_run_in_the_background_stops_when_it_reads() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.enter("sbx run -- cat & wait $!");
+    terminal.prompts("outer 149>");
+    terminal.reaches_cat("fg", "before");
+    terminal.press("C-z");
+    terminal.prompts("outer 148>");
+    terminal.enter("bg; wait %1");
+    terminal.prompts("outer 149>");
+    terminal.reaches_cat("fg", "after");
+    terminal.press("C-d");
+    terminal.prompts("outer 0>");
+}
+
+#[test]
+fn ctrl_c_is_the_commands_business() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.scratch.write("catch.sh", "trap 'exit 3' INT; cat");
+    terminal.reaches_cat("sbx run -- sh catch.sh", "waiting");
+    terminal.press("C-c");
+    terminal.prompts("outer 3>");
+}
+
+#[test]
+fn the_window_size_arrives_and_so_do_changes() {
+    let Some(terminal) = Terminal::open() else { return };
+    let watch = "trap 'stty size; exit' WINCH; stty size; while sleep 0.05; do :; done";
+    terminal.scratch.write("watch.sh", watch);
+    terminal.enter("sbx run -- sh watch.sh");
+    terminal.shows("50 200", 1);
+    terminal.tmux(&["resize-window", "-x", "120", "-y", "40"]);
+    terminal.shows("40 120", 1);
+    terminal.prompts("outer 0>");
+}
+
+#[test]
+fn a_run_in_a_pipeline_shares_the_terminal() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.answers("echo piped | sbx run -- tr a-z A-Z | cat", "PIPED", "outer 0>");
+    terminal.reaches_cat("sbx run -- cat | cat", "for-the-run");
+    terminal.press("C-d");
+    terminal.prompts("outer 0>");
+    // As a pager does, the other end reads the terminal while the run lives.
+    terminal.reaches_cat("sbx run -- yes | { read; cat /dev/tty; }", "for-the-pager");
+    terminal.press("C-c");
+    terminal.prompts("outer 130>");
+}
+
+#[test]
+fn a_script_has_the_terminal_again_after_a_killed_run() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.scratch.write("die.sh", "stty -echo; kill -KILL $$");
+    terminal.scratch.write("script.sh", "sbx run -- sh die.sh; echo ended; cat");
+    terminal.enter("sh script.sh");
+    terminal.shows("ended", 1);
+    terminal.enter("echoed");
+    terminal.shows("echoed", 2);
+}
+
+#[test]
+fn the_timeout_applies_only_without_a_person() {
+    let Some(terminal) = Terminal::open() else { return };
+    let config = terminal.scratch.home.join(".config/sbx/config.toml");
+    // The default profile's two keys, with a shorter time.
+    terminal.scratch.write(config, "timeout = '100ms'\ntimeout_at_terminal = false\n");
+    for (line, prompt) in [
+        ("sbx run -- sleep 1", "outer 0>"),
+        ("sbx run --non-interactive -- sleep 100", "outer 124>"),
+        ("sbx run --timeout 100ms -- sleep 100", "outer 124>"),
+        ("sbx run -- sleep 100 < /dev/null", "outer 124>"),
+    ] {
+        terminal.enter(line);
+        terminal.prompts(prompt);
+    }
+}
+
+#[test]
+fn a_run_cannot_type_into_the_terminal() {
+    let Some(terminal) = Terminal::open() else { return };
+    // With a null pointer nothing is typed, even where the call is allowed.
+    let attempt = format!("sbx-probe syscall {} 0 {} 0", libc::SYS_ioctl, libc::TIOCSTI);
+    let refusal = format!("errno {}", libc::EPERM);
+    // The kernel itself answers EFAULT, or EIO where the call is switched off.
+    terminal.enter(&attempt);
+    terminal.prompts("outer 1>");
+    terminal.shows(&refusal, 0);
+    terminal.start_inner_shell();
+    terminal.answers(&attempt, &refusal, "inner 1>");
+    terminal.leave_inner_shell();
+}
