@@ -23,6 +23,15 @@ pub enum Action {
         override_usage = "sbx run [OPTIONS] -- PROGRAM [ARG]...\n       sbx run [OPTIONS] -c SCRIPT"
     )]
     Run(RunArgs),
+    /// Print the gate's verdict on a command, and execute nothing
+    #[command(
+        override_usage = "sbx check [OPTIONS] -c SCRIPT\n       sbx check [OPTIONS] -- PROGRAM [ARG]...\n       sbx check [OPTIONS] --batch"
+    )]
+    Check(crate::check::CheckArgs),
+    /// List the gate's rules
+    Rules(crate::rules::RulesArgs),
+    /// Show past runs and verdicts
+    Log(crate::log::LogArgs),
     /// Show the resolved policy: grants, masks, protected files, dropped variables
     Policy(ShowArgs),
     /// Say what a run may do with a path, why, and which flag changes that
@@ -48,6 +57,9 @@ pub struct RunArgs {
     /// Do not judge the command's text first; the sandbox holds either way
     #[arg(long)]
     pub no_gate: bool,
+    /// Approve the command if the gate asks; one that it denies is still refused
+    #[arg(short, long)]
+    pub yes: bool,
     #[command(flatten)]
     pub policy: PolicyArgs,
 }

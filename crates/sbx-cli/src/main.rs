@@ -1,8 +1,11 @@
 //! The `sbx` command: arguments in, text out. The work is the library's.
 
 mod args;
+mod check;
 mod explain;
+mod log;
 mod report_file;
+mod rules;
 mod run;
 mod say;
 
@@ -26,6 +29,9 @@ fn main() -> ExitCode {
         start_logging()?;
         match cli.action {
             Action::Run(args) => Ok(run::run(args)),
+            Action::Check(args) => check::check(args),
+            Action::Rules(args) => rules::rules(args),
+            Action::Log(args) => log::log(&args),
             Action::Policy(args) => explain::policy(args),
             Action::Why(args) => explain::why(args),
             Action::Trust(args) => explain::trust(&args),

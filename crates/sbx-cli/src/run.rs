@@ -1,7 +1,10 @@
 //! `sbx run`.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+
 use sbx::policy::Options;
-use sbx::{Command, Report, Stdio};
+use sbx::{Command, Report, Stdio, Verdict};
 
 use crate::args::RunArgs;
 use crate::report_file::ReportFile;
@@ -16,6 +19,11 @@ pub fn run(args: RunArgs) -> u8 {
         (script, _) => Command::shell(script.as_deref().unwrap_or_default()),
     };
     command.options(options).attach().on_notice(say::line);
+    match (args.no_gate, args.yes) {
+        (true, _) => command.no_gate(),
+        (_, true) => command.yes(),
+        _ => command.on_ask(|verdict| ask(verdict).unwrap_or(false)),
+    };
     if args.json {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
@@ -36,4 +44,17 @@ pub fn run(args: RunArgs) -> u8 {
             FAILED
         }
     }
+}
+
+/// Puts the gate's question to the person at the terminal, if there is one.
+fn ask(verdict: &Verdict) -> io::Result<bool> {
+    if !io::stdin().is_terminal() && !io::stderr().is_terminal() {
+        return Ok(false);
+    }
+    let mut terminal = File::options().read(true).write(true).open("/dev/tty")?;
+    write!(terminal, "sbx: {}\nsbx: run it anyway? [y/N] ", say::printable(&verdict.reason))?;
+    // A terminal hands over one line a read, so the command's own input stays where it is.
+    let mut answer = String::new();
+    BufReader::new(terminal).read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

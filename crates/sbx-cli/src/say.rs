@@ -19,14 +19,24 @@ pub fn out(text: &str) -> io::Result<()> {
 
 /// Prints `value` as one line of JSON.
 pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
-    out(&(serde_json::to_string(value)? + "\n"))
+    // JSON lets DEL, C1 controls and direction marks stand as they are, and terminals obey some.
+    let mut line = String::new();
+    for character in serde_json::to_string(value)?.chars() {
+        if is_active(character) {
+            line += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            line.push(character);
+        }
+    }
+    out(&(line + "\n"))
+}
+
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` with control characters, and those that reorder a line, as escapes.
 pub fn printable(text: &str) -> String {
-    let is_active = |it: char| {
-        it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if is_active(character) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sbx_policy::{Host, Options, Policy, Scope, Setting};
 
 use crate::run::Run;
-use crate::{Child, Error, Network, Protection, Report, Stdio};
+use crate::{Child, Error, Network, Protection, Report, Stdio, Verdict};
 
 /// A command to run in a sandbox, and the policy to run it under.
 ///
@@ -17,20 +17,41 @@ use crate::{Child, Error, Network, Protection, Report, Stdio};
 #[derive(Debug, Clone)]
 pub struct Command {
     pub(crate) argv: Vec<OsString>,
+    /// The script that `argv` hands to a shell, if it does.
+    pub(crate) script: Option<OsString>,
+    pub(crate) admission: Admission,
     pub(crate) options: Options,
     pub(crate) stdio: [Option<Stdio>; 3],
     pub(crate) attached: bool,
     pub(crate) listener: Option<Listener>,
 }
 
-/// Hears notices as they arise.
-#[derive(Clone)]
-pub(crate) struct Listener(pub Arc<dyn Fn(&str) + Send + Sync>);
+/// A function of the caller's.
+pub(crate) struct Callback<F: ?Sized>(pub Arc<F>);
 
-impl fmt::Debug for Listener {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Listener")
+impl<F: ?Sized> Clone for Callback<F> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
     }
+}
+
+impl<F: ?Sized> fmt::Debug for Callback<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Callback")
+    }
+}
+
+/// Hears notices as they arise.
+pub(crate) type Listener = Callback<dyn Fn(&str) + Send + Sync>;
+
+/// What becomes of a command that the gate asks about.
+#[derive(Debug, Clone)]
+pub(crate) enum Admission {
+    Refused,
+    Asking(Callback<dyn Fn(&Verdict) -> bool + Send + Sync>),
+    Approved,
+    /// The gate is not consulted at all.
+    Unjudged,
 }
 
 impl Command {
@@ -38,6 +59,8 @@ impl Command {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             argv: vec![program.as_ref().into()],
+            script: None,
+            admission: Admission::Refused,
             options: Options::default(),
             stdio: [None, None, None],
             attached: false,
@@ -50,7 +73,7 @@ impl Command {
         let places = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"];
         let mut command =
             Self::new(places.into_iter().find(|it| Path::new(it).exists()).unwrap_or("/bin/sh"));
-        command.args(["-c", "--"]).arg(script);
+        command.args(["-c", "--"]).arg(&script).script = Some(script.as_ref().into());
         command
     }
 
@@ -160,6 +183,25 @@ impl Command {
         self
     }
 
+    /// Does not consult the gate. The sandbox holds either way.
+    pub fn no_gate(&mut self) -> &mut Self {
+        self.admission = Admission::Unjudged;
+        self
+    }
+
+    /// Approves the command if the gate asks. One that it denies is still refused.
+    pub fn yes(&mut self) -> &mut Self {
+        self.admission = Admission::Approved;
+        self
+    }
+
+    /// Lets `ask` decide when the gate asks, unless the policy is not interactive. Without this or
+    /// [`Self::yes`], such a command is refused.
+    pub fn on_ask(&mut self, ask: impl Fn(&Verdict) -> bool + Send + Sync + 'static) -> &mut Self {
+        self.admission = Admission::Asking(Callback(Arc::new(ask)));
+        self
+    }
+
     /// Sets the standard input.
     pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Self {
         self.stdio[0] = Some(stream.into());
@@ -189,7 +231,7 @@ impl Command {
 
     /// Calls `listener` with each of the report's notices as it arises, also if the run then fails.
     pub fn on_notice(&mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> &mut Self {
-        self.listener = Some(Listener(Arc::new(listener)));
+        self.listener = Some(Callback(Arc::new(listener)));
         self
     }
 
@@ -206,7 +248,7 @@ impl Command {
     ///
     /// # Errors
     ///
-    /// Fails if the command cannot be started as confined as was asked.
+    /// Fails if the gate refuses the command, or if it cannot be started as confined as was asked.
     pub fn status(&self) -> Result<Report, Error> {
         Run::start(self)?.finish(None)
     }

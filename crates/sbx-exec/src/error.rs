@@ -11,6 +11,9 @@ pub enum Error {
     /// The options, a policy file, the root or the state folder is unusable.
     #[error(transparent)]
     Policy(#[from] sbx_policy::Error),
+    /// The gate denied the command, or asked and was not answered yes.
+    #[error("{}", .0.error.as_deref().unwrap_or("refused"))]
+    Refused(Box<crate::Report>),
     /// The sandbox could not be prepared.
     #[error(transparent)]
     Sandbox(#[from] sbx_enforce::Error),
@@ -41,12 +44,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// The status that `sbx run` exits with: 127 if the program was not found, 126 if it is not
-    /// executable, and otherwise 125.
+    /// The status that `sbx run` exits with: 127 if the program was not found, 126 if it was
+    /// refused or is not executable, and otherwise 125.
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Run { cause: sbx_enforce::Error::NotFound(_), .. } => 127,
             Self::Run { cause: sbx_enforce::Error::NotExecutable { .. }, .. } => 126,
+            Self::Refused(_) => 126,
             _ => 125,
         }
     }

@@ -14,6 +14,7 @@
 //! # Ok::<(), sbx::Error>(())
 //! ```
 //!
+//! A [`Gate`] judges the command's text first, and can be asked on its own.
 //! The `tokio` feature adds `status_async` and `output_async`.
 //!
 //! # Threads
@@ -27,6 +28,8 @@ mod command;
 mod error;
 #[cfg(feature = "tokio")]
 mod future;
+mod gate;
+pub mod log;
 mod report;
 mod run;
 mod stdio;
@@ -34,7 +37,9 @@ mod stdio;
 pub use child::Child;
 pub use command::Command;
 pub use error::Error;
-pub use report::{Decision, Denial, Report, SandboxReport, Status, Stream, Usage, Verdict};
+pub use gate::Gate;
+pub use report::{Denial, Report, SandboxReport, Status, Stream, Usage};
 pub use sbx_enforce::{Backend, Network, Protection};
+pub use sbx_gate::{Decision, Rule, Verdict, catalogue};
 pub use sbx_policy as policy;
 pub use stdio::Stdio;

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use sbx_enforce::{Backend, Protection};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, Verdict};
 
 /// What became of a run. Text that is not UTF-8 appears with replacement characters.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -78,33 +78,6 @@ pub struct Stream {
     pub truncated: bool,
     /// The file that holds all of a truncated stream, byte for byte, for a day.
     pub path: Option<String>,
-}
-
-/// The gate's judgement of a command's text.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// The strictest answer of any rule.
-    pub decision: Decision,
-    /// The ids of the rules that fired.
-    pub rules: Vec<String>,
-    /// Why, in words.
-    pub reason: String,
-}
-
-/// What the gate advises, from mild to strict.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Decision {
-    /// Run it.
-    #[default]
-    Allow,
-    /// Run it, and say why that may be unwise.
-    Warn,
-    /// Run it if a person agrees.
-    Ask,
-    /// Do not run it.
-    Deny,
 }
 
 /// What confined a run. Paths inside the root are relative to it.
@@ -202,6 +175,7 @@ impl From<&Error> for Report {
     fn from(error: &Error) -> Self {
         let exit_code = Some(error.exit_status().into()).filter(|code| *code != 125);
         let known = match error {
+            Error::Refused(report) => return Self::clone(report),
             Error::Run { report, .. } => Self::clone(report),
             _ => Self::new(),
         };

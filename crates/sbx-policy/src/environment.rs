@@ -65,6 +65,15 @@ impl EnvRules {
         }
     }
 
+    /// The value that `name` ends up with.
+    pub fn value_of<'a>(&'a self, name: &OsStr, host: &'a Variables) -> Option<&'a OsStr> {
+        match self.explicit.iter().rfind(|(explicit, _)| explicit == name) {
+            Some((_, value)) => value.as_ref().or(host.get(name)),
+            None => host.get(name).filter(|value| self.allows(name, value)),
+        }
+        .map(OsString::as_os_str)
+    }
+
     pub fn allows(&self, name: &OsStr, value: &OsStr) -> bool {
         let name = name.as_encoded_bytes().to_ascii_uppercase();
         let rule = self.named.iter().rfind(|(pattern, _)| pattern.matches(&name));

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::expand::escape_glob;
+use crate::pattern::{Effect, Pattern};
 use crate::{Access, Error, GuardKind, Scope, resolve};
 
 /// What a run may do with one path.
@@ -72,9 +73,27 @@ impl Scope {
                 ..answer
             };
         } else if let (true, Some(rule)) = (!read, self.own_place(&path)) {
-            answer.rule = rule.into();
+            (answer.rule, answer.fix) = (rule.into(), None);
         }
         Ok(answer)
+    }
+
+    /// Whether the real `path` is masked or protected, or would be if it existed.
+    pub fn is_guarded(&self, path: &Path) -> bool {
+        let selects = |it: &Pattern| it.effect == Effect::Select;
+        let will_be_masked = || {
+            !path.exists()
+                && self
+                    .policy
+                    .masks
+                    .decide(path, false, self.grants.top_of(path))
+                    .is_some_and(selects)
+        };
+        self.findings.covering(path).is_some()
+            || path.starts_with(self.policy.host.state.path())
+            || self.policy.files.iter().any(|file| file == path)
+            || (self.grants.is_searched(path)
+                && (self.future_guard(path).is_some() || will_be_masked()))
     }
 
     /// The pattern that matches exactly the real `path`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{User, geteuid};
 
-use crate::{Error, State, resolve};
+use crate::{Error, State, redact, resolve};
 
 /// The caller's environment, working folder and home.
 #[derive(Clone)]
@@ -38,6 +38,33 @@ impl Host {
             home,
             env,
         }
+    }
+
+    /// The same surroundings, as if this process had started in `folder`.
+    pub fn with_cwd(self, folder: PathBuf) -> Self {
+        let folder = self.absolute(&folder).unwrap_or(folder);
+        Self { cwd: Some(resolve(&folder).map_or(folder, |real| real.path)), ..self }
+    }
+
+    /// The real path of the home folder.
+    pub fn real_home(&self) -> &Path {
+        &self.real_home
+    }
+
+    /// The folder that `TMPDIR` names, if it is set.
+    pub fn temp(&self) -> Option<PathBuf> {
+        self.var("TMPDIR").map(PathBuf::from).filter(|folder| folder.is_absolute())
+    }
+
+    /// `text` with what looks like a credential, or is the value of a secret variable, replaced.
+    pub fn redact(&self, text: &str) -> String {
+        let secret = self.env.iter().filter(|(name, value)| {
+            value.len() >= 8 && redact::is_secret_name(name.as_encoded_bytes())
+        });
+        let values = secret.filter_map(|(_, value)| value.to_str());
+        redact::redact_command(
+            &values.fold(text.into(), |text: String, value| text.replace(value, redact::REDACTED)),
+        )
     }
 
     /// Where sbx keeps what outlasts a run.

@@ -10,7 +10,7 @@ use sbx_enforce::{Identity, Network, Protection, Setup};
 use crate::config::layers;
 use crate::environment::EnvRules;
 use crate::pattern::{Effect, Pattern, Patterns};
-use crate::{Error, Host, Origin, Setting, resolve, root};
+use crate::{Error, GateLine, GatePolicy, Host, Origin, Setting, resolve, root};
 
 /// What the caller asks for.
 #[derive(Debug, Clone, Default)]
@@ -55,6 +55,7 @@ pub struct Policy {
     pub(crate) keep_caches: bool,
     pub(crate) cache_size: u64,
     pub(crate) shared_caches: Vec<PathBuf>,
+    pub(crate) gate: Vec<GateLine>,
     waived: Vec<Protection>,
 }
 
@@ -68,11 +69,50 @@ impl Policy {
         let root = root::find(&host, options.root.as_deref())?;
         let cwd = starting_folder(&host, &root, options.cwd.as_deref())?;
         let mut policy = Self::closed(host, root.clone(), cwd);
-        layers::apply_files(&mut policy, options.profile.as_deref())?;
+        layers::apply_files(&mut policy, options.profile.as_deref(), false)?;
         for setting in &options.settings {
             policy.apply(setting.clone(), Origin::Flag(setting.flag()), &root)?;
         }
         Ok(policy)
+    }
+
+    /// Reads only what the gate needs. Since nothing will run, the root may be the home folder,
+    /// and the root and the starting folder need not exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails on a policy file that cannot be read.
+    pub fn load_gate(host: Host, options: &Options) -> Result<GatePolicy, Error> {
+        let real =
+            |path: PathBuf| resolve(&path).map(|it| it.path).map_err(Error::file("resolve", &path));
+        let here = || host.absolute(Path::new("")).map(|it| it.components().collect::<PathBuf>());
+        let root = match &options.root {
+            Some(root) => real(host.absolute(root)?)?,
+            None => {
+                here().map(|here| root::checkout_around(&host, &here).unwrap_or(&here).into())?
+            }
+        };
+        let default =
+            here().ok().filter(|here| here.starts_with(&root)).unwrap_or_else(|| root.clone());
+        let cwd = match &options.cwd {
+            Some(cwd) => {
+                starting_folder(&host, &root, Some(cwd)).or_else(|_| real(default.join(cwd)))?
+            }
+            None => default,
+        };
+        let mut policy = Self::closed(host, root, cwd);
+        layers::apply_files(&mut policy, options.profile.as_deref(), true)?;
+        Ok(policy.gate())
+    }
+
+    /// The part that the gate needs.
+    pub fn gate(&self) -> GatePolicy {
+        GatePolicy { root: self.root.clone(), cwd: self.cwd.clone(), lines: self.gate.clone() }
+    }
+
+    /// The value that the caller's or an `env` setting's variable has for the command.
+    pub fn variable(&self, name: &str) -> Option<&std::ffi::OsStr> {
+        self.env.value_of(name.as_ref(), &self.host.env)
     }
 
     /// The policy before any layer: it allows nothing.
@@ -103,6 +143,7 @@ impl Policy {
             keep_caches: false,
             cache_size: 0,
             shared_caches: Vec::new(),
+            gate: Vec::new(),
             waived: Vec::new(),
         }
     }

@@ -1,6 +1,6 @@
-//! Removing credentials from settings files other than git's.
+//! Removing credentials from commands, and from settings files other than git's.
 //!
-//! These formats have one setting per line, so whole lines go and the rest stays byte for byte.
+//! Those formats have one setting per line, so whole lines go and the rest stays byte for byte.
 
 use std::path::Path;
 
@@ -70,10 +70,85 @@ fn empty_element(xml: &[u8], name: &str) -> Vec<u8> {
     clean
 }
 
+pub(crate) const REDACTED: &str = "[redacted]";
+
+/// Whether a variable, flag, header or field of this name holds a credential.
+pub(crate) fn is_secret_name(name: &[u8]) -> bool {
+    let lower = name.to_ascii_lowercase();
+    is_secret_key(name)
+        || ["_key", "-key", "_pwd", "authorization", "cookie"]
+            .iter()
+            .any(|end| lower.ends_with(end.as_bytes()))
+}
+
+/// A command line without its credentials. It errs towards removing too much.
+pub(crate) fn redact_command(text: &str) -> String {
+    let text = String::from_utf8_lossy(&strip_url_credentials(text.as_bytes())).into_owned();
+    let (mut clean, mut rest) = (String::with_capacity(text.len()), text.as_str());
+    let is_word = |it: char| it.is_alphanumeric() || "_-.".contains(it);
+    while let Some(start) = rest.find(is_word) {
+        clean += &rest[..start];
+        let (word, after) = rest[start..]
+            .split_at(rest[start..].find(|it| !is_word(it)).unwrap_or(rest.len() - start));
+        rest = after;
+        let is_attached_password =
+            word.len() > 4 && word.starts_with("-p") && clean.contains("mysql");
+        if word == "-----BEGIN" {
+            return clean + REDACTED;
+        }
+        clean += if has_token(word.as_bytes()) || is_attached_password { REDACTED } else { word };
+
+        // `NAME=value`, `"name": "value"`, `--flag value` and `Bearer value`.
+        let is_assigned = after.trim_start_matches(['"', '\'', '\\']).starts_with(['=', ':']);
+        let is_prefix = matches!(word, "Bearer" | "bearer" | "Basic" | "-u" | "--user" | "sshpass");
+        if is_prefix
+            || (is_secret_name(word.as_bytes())
+                && (is_assigned || word.starts_with('-') || word.contains('_')))
+        {
+            let value = after.trim_start_matches(['"', '\'', '\\', '=', ':', ' ']);
+            let lead = &after[..after.len() - value.len()];
+            let value = value.strip_prefix("-p").map_or(value, str::trim_start);
+            let ends_value = |it: char| match lead.chars().last() {
+                Some(quote @ ('"' | '\'')) => it == quote,
+                _ if lead.contains(':') => "\"'\n".contains(it),
+                _ => it.is_whitespace() || "\"';&|".contains(it),
+            };
+            let length = value.find(ends_value).unwrap_or(value.len());
+            let is_login = !matches!(word, "-u" | "--user") || value[..length].contains(':');
+            if length > 0 && is_login && !value.starts_with('$') {
+                clean += &format!("{lead}{REDACTED}");
+                rest = &value[length..];
+            }
+        }
+    }
+    clean + rest
+}
+
 #[cfg(test)]
 mod tests {
     fn redact(name: &str, text: &str) -> String {
         String::from_utf8(super::redact(name.as_ref(), text.as_bytes())).unwrap()
+    }
+
+    #[test]
+    fn commands_lose_their_credentials() {
+        for command in [
+            "API_KEY=S3 make",
+            "X_TOKEN='S3 S3' make",
+            "tool --password S3",
+            "curl -H 'Authorization: token S3' a",
+            "curl -u me:S3 a",
+            "git clone https://me:S3@a/b",
+            "curl -d '{\"password\": \"S3\"}'",
+            "mysql -pS3S3",
+            "echo ghp_S3aaaaaaaaaaaaaaaaaaaa",
+            "curl 'https://a/?token=S3&b=c'",
+            "sshpass -p S3 ssh a",
+        ] {
+            assert!(!super::redact_command(command).contains("S3"), "{command}");
+        }
+        let plain = "git push -u origin fix && grep -r token src; A_TOKEN=$B make";
+        assert_eq!(super::redact_command(plain), plain);
     }
 
     #[test]

@@ -18,8 +18,8 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn notice(&mut self, line: &str) {
-        if let Some(Listener(listener)) = &self.listener {
-            listener(line);
+        if let Some(listener) = &self.listener {
+            (listener.0)(line);
         }
         self.report.notices.push(line.into());
     }
@@ -45,6 +45,16 @@ impl Draft {
             self.notice(&format!("cannot keep all of {name}: {cause}"));
         }
         *if name == "stdout" { &mut self.report.stdout } else { &mut self.report.stderr } = stream;
+    }
+
+    /// The report. A planted file that is still in force makes the run a failure.
+    pub fn finish(mut self, swept: &Swept) -> Report {
+        if !swept.failures.is_empty() {
+            let report = &mut self.report;
+            (report.status, report.exit_code, report.error) =
+                (Status::Error, None, Some(swept.failures.join("; ")));
+        }
+        self.report
     }
 
     pub fn conclude(

@@ -1,5 +1,6 @@
 //! One run, from the options to the report.
 
+mod admission;
 mod capture;
 mod draft;
 mod signals;
@@ -20,7 +21,7 @@ use self::draft::Draft;
 use self::signals::Signals;
 use self::supervise::Supervisor;
 use self::terminal::Terminal;
-use crate::{Command, Error, Report, Status, Stdio};
+use crate::{Command, Decision, Error, Report, Stdio};
 
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -37,6 +38,8 @@ pub(crate) struct Run {
     timeout: Option<Duration>,
     started: Instant,
     draft: Draft,
+    /// The command, for the log.
+    text: String,
 }
 
 impl Run {
@@ -48,6 +51,17 @@ impl Run {
         abandoned.notices.iter().chain(&abandoned.failures).for_each(|line| draft.notice(line));
         let policy = Policy::load(host, &command.options)?;
         debug!(root = ?policy.root(), "loaded the policy");
+
+        let text = admission::text_of(command);
+        let may_start;
+        (draft.report.gate, may_start) = admission::admit(command, &policy)?;
+        if !may_start {
+            let refusal = admission::refusal(draft.report);
+            admission::log(&policy, &text, Err(&refusal));
+            return Err(refusal);
+        } else if draft.report.gate.decision == Decision::Warn {
+            draft.notice(&draft.report.gate.reason.clone());
+        }
 
         // The sandbox builds its namespaces while the root is being scanned.
         let sandbox = Sandbox::prepare(&policy.setup(), policy.waived())?;
@@ -85,6 +99,7 @@ impl Run {
             timeout: plan.timeout,
             started,
             draft,
+            text,
         })
     }
 
@@ -140,16 +155,15 @@ impl Run {
         for (capture, name) in captures.into_iter().zip(&STREAMS[1..]) {
             draft.add_stream(capture, name);
         }
-        match outcome {
-            Ok(outcome) => draft.conclude(&scope, outcome, interruption, self.timeout),
-            Err(cause) => return Err(Error::Run { cause, report: Box::new(draft.report) }),
-        }
-        if !swept.failures.is_empty() {
-            draft.report.exit_code = None;
-            (draft.report.status, draft.report.error) =
-                (Status::Error, Some(swept.failures.join("; ")));
-        }
-        Ok(draft.report)
+        let result = match outcome {
+            Ok(outcome) => {
+                draft.conclude(&scope, outcome, interruption, self.timeout);
+                Ok(draft.finish(&swept))
+            }
+            Err(cause) => Err(Error::Run { cause, report: Box::new(draft.report) }),
+        };
+        admission::log(scope.policy(), &self.text, result.as_ref());
+        result
     }
 }
 

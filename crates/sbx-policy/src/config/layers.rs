@@ -8,7 +8,7 @@ use super::expand::Variables;
 use super::parse::{Layer, Line, Source};
 use super::trust;
 use crate::resolve::{read_real, resolve};
-use crate::{Error, Host, Origin, Policy};
+use crate::{Error, GateLine, Host, Origin, Policy, Standing};
 
 /// The name of a project's own policy file.
 pub(crate) const PROJECT_FILE: &str = ".sbx.toml";
@@ -61,9 +61,14 @@ impl File {
     }
 }
 
-/// Applies the profile, the user's config and the projects' files to `policy`.
-pub(crate) fn apply_files(policy: &mut Policy, profile: Option<&OsStr>) -> Result<(), Error> {
-    let mut loader = Loader { policy, profiles: Vec::new(), named: Vec::new() };
+/// Applies the profile, the user's config and the projects' files to `policy`. With `gate_only`
+/// it takes just their `[gate]` tables, which is quicker and needs no trust.
+pub(crate) fn apply_files(
+    policy: &mut Policy,
+    profile: Option<&OsStr>,
+    gate_only: bool,
+) -> Result<(), Error> {
+    let mut loader = Loader { policy, gate_only, profiles: Vec::new(), named: Vec::new() };
     let cwd = loader.policy.host.cwd.clone().unwrap_or_default();
     loader.profile(
         profile.unwrap_or(DEFAULT_PROFILE.as_ref()),
@@ -79,6 +84,7 @@ pub(crate) fn apply_files(policy: &mut Policy, profile: Option<&OsStr>) -> Resul
 
 struct Loader<'a> {
     policy: &'a mut Policy,
+    gate_only: bool,
     /// The built-in profiles applied so far.
     profiles: Vec<&'static str>,
     /// The real paths of the files that `--profile` led to.
@@ -103,6 +109,7 @@ impl Loader<'_> {
             Some((name, origin)) => self.profile(name, path.parent().unwrap_or(from), origin)?,
             None => self.profile(DEFAULT_PROFILE.as_ref(), from, origin)?,
         }
+        self.add_gate(&layer, Standing::Trusted);
         self.apply(layer.lines)
     }
 
@@ -111,7 +118,7 @@ impl Loader<'_> {
         let Some((name, text)) = PROFILES.into_iter().find(|(known, _)| name == *known) else {
             return Ok(None);
         };
-        if self.profiles.contains(&name) {
+        if self.gate_only || self.profiles.contains(&name) {
             return Ok(Some(Vec::new()));
         }
         self.profiles.push(name);
@@ -141,6 +148,7 @@ impl Loader<'_> {
             return Ok(());
         };
         let layer = self.load(&file, &self.policy.root.clone())?;
+        self.add_gate(&layer, Standing::Trusted);
         let lines = self.flatten(layer)?;
         self.apply(lines)
     }
@@ -154,6 +162,11 @@ impl Loader<'_> {
         let is_root = folder == self.policy.root;
         let trusted = is_root && trust::is_trusted(self.policy.host.state(), folder, &file)?;
         let layer = self.load(&file, folder)?;
+        let untrusted = if is_root { Standing::Untrusted } else { Standing::Above };
+        self.add_gate(&layer, if trusted { Standing::Trusted } else { untrusted });
+        if self.gate_only {
+            return Ok(());
+        }
         let extends_at = layer.extends.as_ref().map(|(_, origin)| origin.clone());
         for Line { key, setting, origin } in self.flatten(layer)? {
             if trusted || !self.policy.is_widened_by(&setting) {
@@ -168,6 +181,15 @@ impl Loader<'_> {
             }
         }
         Ok(())
+    }
+
+    fn add_gate(&mut self, layer: &Layer, standing: Standing) {
+        let lines = layer.gate.iter().cloned().map(|(setting, origin)| GateLine {
+            setting,
+            origin,
+            standing,
+        });
+        self.policy.gate.extend(lines);
     }
 
     fn load(&mut self, file: &File, base: &Path) -> Result<Layer, Error> {

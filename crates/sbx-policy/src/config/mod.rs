@@ -1,6 +1,7 @@
 //! Profiles and config files, as lists of settings.
 
 pub(crate) mod expand;
+pub(crate) mod gate;
 pub(crate) mod layers;
 mod parse;
 pub(crate) mod setting;

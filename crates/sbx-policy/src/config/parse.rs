@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
 use super::units::{parse_size, parse_timeout};
-use crate::{Error, Origin, Setting};
+use crate::{Error, GateSetting, Origin, Setting};
 
 /// The newest format that this release reads.
 const VERSION: &str = "1";
@@ -57,7 +57,10 @@ const KEYS: &[(&str, Form)] = &[
     ("cache_size", Form::Scalar(|text| parse_size(text).map(Setting::CacheSize))),
     ("shared_caches", Form::Words(|name| Ok(Setting::SharedCaches(name.into())))),
     ("allow_missing", Form::Words(|name| name.parse().map(Setting::AllowMissing))),
+    ("gate", Form::Special),
 ];
+
+const GATE_KEYS: [&str; 4] = ["enabled", "emit_denial_events", "extra_deny_patterns", "rules"];
 
 fn network(text: &str) -> Result<Setting, String> {
     match text {
@@ -80,6 +83,7 @@ pub(super) struct Line {
 pub(super) struct Layer {
     pub extends: Option<(OsString, Origin)>,
     pub lines: Vec<Line>,
+    pub gate: Vec<(GateSetting, Origin)>,
 }
 
 /// A file to parse.
@@ -182,8 +186,56 @@ impl Source<'_> {
                 layer.extends = Some((name, self.origin_at(value.span().start)));
                 Ok(())
             }
+            (Form::Special, "gate") => self.read_gate(value, &mut layer.gate),
             (Form::Special, _) => Ok(()),
         }
+    }
+
+    /// Reads `[gate]`. A rule's id may be a key in it, or in `[gate.rules]`.
+    fn read_gate(
+        &self,
+        table: &Value<'_>,
+        into: &mut Vec<(GateSetting, Origin)>,
+    ) -> Result<(), Error> {
+        let entries = table
+            .get_ref()
+            .as_table()
+            .ok_or_else(|| self.error(table, "`gate` must be a table, as in [gate]".into()))?;
+        for (name, value) in entries {
+            let (key, origin) = (&**name.get_ref(), self.origin_at(name.span().start));
+            let switch = || {
+                value
+                    .get_ref()
+                    .as_bool()
+                    .ok_or_else(|| self.error(value, format!("`{key}` must be true or false")))
+            };
+            match key {
+                "enabled" => into.push((GateSetting::Enabled(switch()?), origin)),
+                "emit_denial_events" => {
+                    into.push((GateSetting::EmitDenialEvents(switch()?), origin))
+                }
+                "extra_deny_patterns" => self.each(key, value, |at, pattern| {
+                    into.push((
+                        GateSetting::DenyPattern(pattern.into()),
+                        self.origin_at(at.span().start),
+                    ));
+                    Ok(())
+                })?,
+                "rules" => self.read_gate(value, into)?,
+                id if id.contains('.') => into.push((
+                    GateSetting::Verdict(id.into(), self.scalar(id, value)?.into()),
+                    origin,
+                )),
+                _ => {
+                    let nearest = GATE_KEYS
+                        .into_iter()
+                        .min_by_key(|it| strsim::damerau_levenshtein(it, key))
+                        .unwrap_or_default();
+                    return Err(self.error(name, format!("unknown key `{key}`; the nearest is `{nearest}`, and a rule's id needs quotes")));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn scalar<'v>(&self, key: &str, value: &'v Value<'_>) -> Result<&'v str, Error> {

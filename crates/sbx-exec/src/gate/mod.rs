@@ -1,0 +1,161 @@
+//! The gate, with the user's settings and what is known of the project.
+
+mod facts;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use sbx_gate::{Context, Decision, Rule, Verdict};
+use sbx_policy::{GatePolicy, GateSetting, Host, Options, Policy, Scope, Standing};
+
+use self::facts::Facts;
+use crate::Error;
+use crate::log::Subject;
+
+/// Judges commands and writes for one root. It executes nothing.
+#[derive(Debug, Clone)]
+pub struct Gate {
+    rules: sbx_gate::Gate,
+    enabled: bool,
+    emits_denials: bool,
+    host: Host,
+    options: Options,
+    root: PathBuf,
+    cwd: PathBuf,
+}
+
+impl Gate {
+    /// Finds the root and reads the `[gate]` settings. What an untrusted `.sbx.toml` would loosen
+    /// is left out.
+    ///
+    /// # Errors
+    ///
+    /// Fails on a bad root, a policy file that does not parse, an unknown rule or a bad pattern.
+    pub fn load(host: Host, options: &Options) -> Result<Self, Error> {
+        let policy = Policy::load_gate(host.clone(), options)?;
+        Self::new(host, options, policy, false)
+    }
+
+    /// With `strict`, an untrusted file that loosens the gate is an error, as for any widening.
+    pub(crate) fn new(
+        host: Host,
+        options: &Options,
+        policy: GatePolicy,
+        strict: bool,
+    ) -> Result<Self, Error> {
+        let (rules, options) = (sbx_gate::Gate::default(), options.clone());
+        let mut gate = Self {
+            rules,
+            enabled: true,
+            emits_denials: true,
+            host,
+            options,
+            root: policy.root,
+            cwd: policy.cwd,
+        };
+        for line in policy.lines {
+            let before = (gate.rules.clone(), gate.enabled, gate.emits_denials);
+            let invalid =
+                |problem| sbx_policy::Error::Invalid { origin: line.origin.clone(), problem };
+            let loosens = match &line.setting {
+                GateSetting::Enabled(on) => std::mem::replace(&mut gate.enabled, *on) && !on,
+                GateSetting::EmitDenialEvents(on) => {
+                    std::mem::replace(&mut gate.emits_denials, *on) && !on
+                }
+                GateSetting::DenyPattern(pattern) => {
+                    gate.rules.deny_pattern(pattern).map(|()| false).map_err(invalid)?
+                }
+                GateSetting::Verdict(id, verdict) => {
+                    let verdict: Decision = verdict.parse().map_err(invalid)?;
+                    gate.rules.set_verdict(id, verdict).map_err(invalid)? > verdict
+                }
+            };
+            if loosens && line.standing == Standing::Untrusted && strict {
+                return Err(sbx_policy::Error::Untrusted {
+                    origin: line.origin,
+                    key: "gate".into(),
+                }
+                .into());
+            } else if loosens && line.standing != Standing::Trusted {
+                (gate.rules, gate.enabled, gate.emits_denials) = before;
+            }
+        }
+        Ok(gate)
+    }
+
+    /// The real path of the root.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The same gate, for commands that start in `folder`, which may be outside the root.
+    pub fn at(&self, folder: &Path) -> Self {
+        let cwd = self.cwd.join(folder);
+        Self { cwd: sbx_policy::resolve(&cwd).map_or(cwd, |real| real.path), ..self.clone() }
+    }
+
+    /// The verdict that `rule` gives at most, under these settings.
+    pub fn verdict_of(&self, rule: &Rule) -> Decision {
+        self.rules.verdict_of(rule)
+    }
+
+    /// Judges a shell script.
+    pub fn check(&self, script: impl AsRef<OsStr>) -> Verdict {
+        self.check_script(script.as_ref(), None)
+    }
+
+    /// Judges a program and its arguments.
+    pub fn check_argv(&self, argv: &[impl AsRef<OsStr>]) -> Verdict {
+        self.check_words(argv, None)
+    }
+
+    /// With a `policy`, the variables that the command will get are known too.
+    pub(crate) fn check_script(&self, script: &OsStr, policy: Option<&Policy>) -> Verdict {
+        self.judge(&Facts::new(&self.root, policy, None), |context| {
+            self.rules.check(script.as_encoded_bytes(), context)
+        })
+    }
+
+    pub(crate) fn check_words(
+        &self,
+        argv: &[impl AsRef<OsStr>],
+        policy: Option<&Policy>,
+    ) -> Verdict {
+        let words: Vec<_> = argv.iter().map(|word| word.as_ref().as_encoded_bytes()).collect();
+        self.judge(&Facts::new(&self.root, policy, None), |context| {
+            self.rules.check_argv(&words, context)
+        })
+    }
+
+    /// Judges an agent's call to write `content`, or an edit's new text, to `path`.
+    pub fn check_write(&self, path: &Path, content: Option<&str>) -> Verdict {
+        // A home folder is too large to scan, and the gate knows its sensitive files by name.
+        let scope = (self.enabled && !self.host.real_home().starts_with(&self.root)).then(|| {
+            let mut options = self.options.clone();
+            (options.root, options.cwd) = (Some(self.root.clone()), None);
+            Scope::new(Policy::load(self.host.clone(), &options)?, Vec::new())
+        });
+        match scope.transpose() {
+            Ok(scope) => self.judge(&Facts::new(&self.root, None, scope.as_ref()), |context| {
+                self.rules.check_write(path, content, context)
+            }),
+            Err(error) => Verdict::error(error),
+        }
+    }
+
+    fn judge(&self, facts: &Facts<'_>, check: impl FnOnce(&Context<'_>) -> Verdict) -> Verdict {
+        if !self.enabled {
+            return Verdict::default();
+        }
+        let mut context = Context::new(&self.root, self.host.real_home());
+        (context.cwd, context.temp, context.project) = (self.cwd.clone(), self.host.temp(), facts);
+        check(&context)
+    }
+
+    /// Logs the verdict on `subject`, a command or a path, that `tool` asked for.
+    pub fn record(&self, tool: &str, session: Option<&str>, subject: &str, verdict: &Verdict) {
+        let as_denial = self.emits_denials && verdict.decision > Decision::Allow;
+        Subject { host: &self.host, root: &self.root, tool, session, command: subject }
+            .log_verdict(verdict, as_denial);
+    }
+}

@@ -1,0 +1,244 @@
+//! Short programs in Python, JavaScript, Ruby, Perl and the like.
+//!
+//! They are only split into names and strings. That is enough to find the calls that remove a
+//! tree, run a command or open a secret, and to tell them from text that mentions one.
+
+use std::collections::HashMap;
+
+use super::overwrite::is_vital;
+use super::readers::secret_file;
+use super::removal::check_tree;
+use crate::judge::{Judge, Via, from_base64};
+use crate::rules::{downloads, escapes, files, secrets};
+use crate::syntax::unescape;
+use crate::value::{UNKNOWN, is_among};
+
+/// How far into a call's arguments to look.
+const REACH: usize = 48;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Token<'a> {
+    Name(&'a str),
+    Text(&'a str),
+    /// Backquotes, where those run a command.
+    Command(&'a str),
+    Sign(u8),
+}
+use Token::{Command, Name, Sign, Text};
+
+fn tokens<'a>(language: &str, mut code: &'a str) -> Vec<Token<'a>> {
+    let is_javascript = is_among(language, "node nodejs bun tsx ts-node");
+    let mut tokens = Vec::new();
+    while let Some(first) = code.bytes().next() {
+        let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+        let length = code.bytes().take_while(is_name).count();
+        let taken = if length > 0 {
+            tokens.push(Name(&code[..length]));
+            length
+        } else if code.starts_with(if is_javascript { "//" } else { "#" }) {
+            code.find('\n').unwrap_or(code.len())
+        } else if matches!(first, b'"' | b'\'' | b'`') {
+            let quote = &code[..if code.as_bytes().starts_with(&[first; 3]) { 3 } else { 1 }];
+            let (inside, mut end) = (&code[quote.len()..], 0);
+            while end < inside.len() && !inside.as_bytes()[end..].starts_with(quote.as_bytes()) {
+                end += 1 + usize::from(inside.as_bytes()[end] == b'\\');
+            }
+            let text = &inside[..end.min(inside.len())];
+            tokens.push(if first == b'`' && !is_javascript { Command(text) } else { Text(text) });
+            code.len().min(text.len() + 2 * quote.len())
+        } else {
+            tokens.extend((!matches!(first, b' ' | b'\t')).then_some(Sign(first)));
+            1
+        };
+        code = &code[taken..];
+    }
+    tokens
+}
+
+/// The tokens of the call whose name has just been read, up to its closing parenthesis.
+fn arguments<'t, 'a>(after: &'t [Token<'a>]) -> &'t [Token<'a>] {
+    let (inside, mut depth) = (after.strip_prefix(&[Sign(b'(')]).unwrap_or(after), 0);
+    let is_inside = |token: &&Token<'_>| {
+        depth += i32::from(**token == Sign(b'(')) - i32::from(**token == Sign(b')'));
+        depth >= 0
+            && **token != Sign(b';')
+            && (**token != Sign(b'\n') || inside.len() < after.len())
+    };
+    &inside[..inside.iter().take(REACH).take_while(is_inside).count()]
+}
+
+/// The strings and variables that a program has set.
+struct Strings<'a> {
+    variables: HashMap<&'a str, &'a str>,
+    home: String,
+}
+
+impl Strings<'_> {
+    /// The pieces of text in a call's first argument, or with `all` in every one.
+    fn of(&self, arguments: &[Token<'_>], all: bool) -> Vec<String> {
+        let (mut pieces, mut depth) = (Vec::new(), 0);
+        for (at, token) in arguments.iter().enumerate() {
+            let next = arguments.get(at + 1);
+            match *token {
+                Sign(b'(' | b'[') => depth += 1,
+                Sign(b')' | b']') => depth -= 1,
+                Sign(b',') if depth == 0 && !all => break,
+                // What follows is options.
+                Sign(b'{' | b'=') if !pieces.is_empty() => break,
+                Name("home" | "homedir" | "HOME") | Text("HOME") => pieces.push(self.home.clone()),
+                Name("getcwd" | "cwd") if next == Some(&Sign(b'(')) => pieces.push(".".into()),
+                Name("mkdtemp" | "mkdtempSync") => pieces.push("/tmp/new".into()),
+                Name("tmpdir" | "gettempdir") => pieces.push("/tmp".into()),
+                Text(text) => pieces.push(
+                    text.strip_prefix('~')
+                        .map_or_else(|| text.into(), |rest| format!("{}{rest}", self.home)),
+                ),
+                Name(name) if let Some(text) = self.variables.get(name) => {
+                    pieces.push(text.to_string())
+                }
+                Name(
+                    "f" | "r" | "b" | "os" | "path" | "pathlib" | "process" | "tempfile" | "Dir"
+                    | "File" | "ENV" | "env" | "environ",
+                ) => {}
+                Name(_) if !matches!(next, Some(Sign(b'(' | b'=' | b':'))) => {
+                    pieces.push(UNKNOWN.into())
+                }
+                _ => {}
+            }
+        }
+        pieces
+    }
+}
+
+/// Judges a program in `language`.
+pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via: Via) {
+    judge.check_origin(code, via);
+    if !judge.spend(code.len()) {
+        return;
+    }
+    let tokens = tokens(language, code);
+    let uses =
+        |names: &str| tokens.iter().any(|it| matches!(it, Name(name) if is_among(name, names)));
+    let (is_online, uses_socket) =
+        (uses("urlopen urllib requests fetch"), uses("socket Socket TCPSocket fsockopen"));
+    judge.fire_if(
+        uses_socket && (uses("dup2 pty") || code.contains("/bin/sh") || code.contains("/bin/bash")),
+        &secrets::REVERSE_SHELL,
+    );
+    let imports_subprocess = code.contains("from subprocess") || code.contains("child_process");
+    let is_python = language.starts_with("py");
+    let mut strings = Strings { variables: HashMap::new(), home: judge.home.clone() };
+
+    for (at, token) in tokens.iter().enumerate() {
+        let (before, after) = (&tokens[at.saturating_sub(2)..at], &tokens[at + 1..]);
+        let name = match (*token, after) {
+            (Command(script), _) => {
+                judge.run_script(script, None, None, Via::Substitution);
+                continue;
+            }
+            (Name(name), [Sign(b'='), Text(text), Sign(b';' | b'\n'), ..])
+                if text.len() <= 1024 =>
+            {
+                strings.variables.insert(name, text);
+                continue;
+            }
+            (Name(name), [Sign(b'(') | Text(_), ..]) => name,
+            (Name(name), [Name(_) | Sign(b'$'), ..])
+                if !is_python && is_among(name, "rm_rf rm_r rmtree remove_tree system") =>
+            {
+                name
+            }
+            _ => continue,
+        };
+        let owner = if let [Name(owner) | Text(owner), Sign(b'.')] = before { owner } else { "" };
+        let call = arguments(after);
+        let path = || {
+            Some(strings.of(call, false).join("/"))
+                .filter(|it| !it.is_empty())
+                .unwrap_or_else(|| UNKNOWN.into())
+        };
+        match name {
+            "rmtree"
+            | "rm_rf"
+            | "rm_r"
+            | "remove_tree"
+            | "remove_dir"
+            | "remove_entry"
+            | "remove_entry_secure"
+            | "rimraf"
+            | "rimrafSync"
+            | "removeSync"
+            | "emptyDirSync" => {
+                check_tree(judge, &path(), &files::SCRIPT);
+            }
+            "rm" | "rmSync" | "rmdir" | "rmdirSync" | "remove"
+                if call.contains(&Name("recursive")) =>
+            {
+                check_tree(judge, &path(), &files::SCRIPT)
+            }
+            "unlink" | "unlinkSync" | "remove" | "delete" | "rmSync" => {
+                judge.fire_if(is_vital(judge, &path()), &files::VITAL)
+            }
+            "open" | "readFile" | "readFileSync" | "read" | "readlines" | "Path"
+            | "file_get_contents" | "createReadStream" => {
+                let writes = call.iter().any(|it| matches!(it, Text("w" | "a" | "wb" | ">")));
+                let names_secret =
+                    |it: &String| secret_file(judge, it.trim_start_matches('<')).is_some();
+                judge.fire_if(
+                    !writes
+                        && (names_secret(&path())
+                            || strings.of(call, true).iter().any(names_secret)),
+                    &secrets::ANY_READER,
+                );
+            }
+            "exec" | "eval" if is_python || name == "eval" => {
+                judge.fire_if(is_online && !matches!(call, [Text(_)]), &downloads::SUBSTITUTION);
+                let is_encoded = call.iter().any(|it| {
+                    matches!(it, Name("b64decode" | "atob" | "Buffer" | "decode_base64"))
+                });
+                judge.fire_if(is_encoded, &escapes::DECODED);
+                let inner = call.iter().find_map(|it| {
+                    if let Text(text) = it {
+                        Some(*text).filter(|it| *it != "base64")
+                    } else {
+                        None
+                    }
+                });
+                if let Some(inner) = inner.and_then(|text| {
+                    if is_encoded { from_base64(text) } else { Some(unescape(text)) }
+                }) {
+                    judge.wrapped(|judge| {
+                        check_code(judge, language, &inner, Via::Substitution);
+                        String::new()
+                    });
+                }
+            }
+            // `pattern.exec(text)` and `platform.system()` run nothing.
+            "exec" if before.ends_with(&[Sign(b'.')]) && !imports_subprocess => {}
+            "run" | "call"
+                if !(is_among(owner, "subprocess sp")
+                    || (owner.is_empty() && imports_subprocess)) => {}
+            "system" | "popen" | "Popen" | "run" | "call" | "check_call" | "check_output"
+            | "getoutput" | "exec" | "execSync" | "execFile" | "execFileSync" | "spawn"
+            | "spawnSync" | "shell_exec" | "passthru" | "execute"
+                if !call.is_empty() && (name != "execute" || owner == "os") =>
+            {
+                run_command(judge, &strings.of(call, true), is_online);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Judges a command that is given as one line, or word by word.
+fn run_command(judge: &mut Judge<'_>, pieces: &[String], is_online: bool) {
+    let pieces: Vec<_> = pieces.iter().map(|piece| unescape(piece)).collect();
+    match pieces.first() {
+        Some(line) if line.contains(' ') => {
+            drop(judge.run_script(&pieces.join(" "), None, None, Via::Substitution))
+        }
+        Some(program) if program != UNKNOWN => drop(judge.run_wrapped(&pieces, None)),
+        _ if pieces.len() > 2 && !is_online => {}
+        _ => judge.fire(&downloads::SHELLS_OUT),
+    }
+}

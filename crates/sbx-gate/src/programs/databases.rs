@@ -1,0 +1,51 @@
+//! Database clients, and the statements that they are given.
+
+use crate::judge::{Call, Judge};
+use crate::rules::remote;
+use crate::value::is_among;
+
+pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
+    let mut texts = call
+        .arguments
+        .iter()
+        .map(|it| if it.starts_with("--") { it.split_once('=').map_or("", |it| it.1) } else { it })
+        .chain(call.stdin);
+    let destroys = match call.name {
+        "dropdb" => true,
+        "psql" | "mysql" | "mariadb" | "sqlite3" | "duckdb" | "sqlcmd" | "sqlplus" | "cqlsh"
+        | "clickhouse-client" | "clickhouse" | "cockroach" | "snowsql" | "pgcli" | "mycli"
+        | "bq" | "turso" => {
+            !call.arguments.iter().any(|it| it == ":memory:") && texts.any(is_destructive_sql)
+        }
+        "redis-cli" | "valkey-cli" => texts
+            .flat_map(str::lines)
+            .any(|it| is_among(&it.trim().to_lowercase(), "flushall flushdb")),
+        "mongo" | "mongosh" => texts.map(|it| it.replace(' ', "")).any(|it| {
+            ["dropDatabase(", ".drop(", "deleteMany({})", "remove({})"]
+                .iter()
+                .any(|call| it.contains(call))
+        }),
+        _ => false,
+    };
+    judge.fire_if(destroys, &remote::DATABASE);
+}
+
+fn is_destructive_sql(text: &str) -> bool {
+    // Every second piece is inside a string.
+    let code: String = text.split('\'').step_by(2).flat_map(|piece| [piece, " "]).collect();
+    let code: String =
+        code.lines().flat_map(|line| [line.split("--").next().unwrap_or(line), " "]).collect();
+    code.to_lowercase().split(';').any(|statement| {
+        let words: Vec<_> = statement.split_whitespace().collect();
+        let is_limited = words.contains(&"where")
+            && !words.ends_with(&["where", "1=1"])
+            && !words.ends_with(&["where", "true"]);
+        match words[..] {
+            ["drop", kind, ..] => is_among(kind, "database schema table keyspace owned"),
+            ["truncate", _, ..] => true,
+            ["delete", "from", ..] | ["update", _, "set", ..] => !is_limited,
+            ["alter", "table", _, "drop", "column", ..] => true,
+            _ => false,
+        }
+    })
+}

@@ -1,0 +1,42 @@
+//! Programs that erase disks.
+
+use crate::judge::{Call, Judge};
+use crate::options::Options;
+use crate::rules::files;
+use crate::value::is_among;
+
+pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
+    let has_word = |words| call.arguments.iter().any(|it| is_among(it, words));
+    let has = |flags| Options::parse(call.arguments, "").has(flags);
+    let names_device =
+        || call.arguments.iter().any(|it| it.starts_with("/dev/") && !it.starts_with("/dev/shm/"));
+    let erases = match call.name {
+        "shred" | "srm" | "wipe" => {
+            return judge.fire_if(!call.arguments.is_empty(), &files::SHRED);
+        }
+        name if name.starts_with("mkfs")
+            || name.starts_with("newfs")
+            || matches!(name, "mke2fs" | "mkswap" | "mkdosfs" | "mkntfs") =>
+        {
+            return judge.fire_if(names_device(), &files::MKFS);
+        }
+        "wipefs" => has("a all o offset") && !has("n no-act"),
+        "blkdiscard" | "lvremove" | "vgremove" | "pvremove" => true,
+        "fdisk" | "sfdisk" | "cfdisk" | "gdisk" => names_device() && !has("l list d dump J"),
+        "sgdisk" => has("Z z o d zap zap-all clear delete"),
+        "parted" => names_device() && has_word("mklabel mktable mkpart rm resizepart"),
+        "badblocks" => has("w"),
+        "hdparm" => call.arguments.iter().any(|it| it.starts_with("--security-erase")),
+        "cryptsetup" => has_word("luksFormat luksErase erase"),
+        "mdadm" => has_word("--zero-superblock"),
+        "nvme" => has_word("format sanitize"),
+        "zfs" | "zpool" => has_word("destroy") && !has("n"),
+        "btrfs" => has_word("delete"),
+        "diskutil" => call
+            .arguments
+            .iter()
+            .any(|it| it.starts_with("erase") || it == "zeroDisk" || it == "secureErase"),
+        _ => false,
+    };
+    judge.fire_if(erases, &files::WIPE);
+}

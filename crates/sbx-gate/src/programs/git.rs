@@ -1,0 +1,137 @@
+//! Git.
+
+use super::readers::secret_file;
+use crate::judge::{Call, Judge, Via};
+use crate::options::Options;
+use crate::rules::{git, secrets};
+use crate::value::{is_among, quote};
+
+pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
+    let (global, rest) =
+        Options::leading(call.arguments, "C c git-dir work-tree namespace config-env super-prefix");
+    let Some((command, arguments)) = rest.split_first() else { return };
+    for (key, value) in global.values("c").filter_map(|setting| setting.split_once('=')) {
+        if key.strip_prefix("alias.") == Some(command) {
+            let line = value.strip_prefix('!').map_or_else(|| format!("git {value}"), String::from);
+            judge.run_script(
+                &arguments.iter().fold(line, |line, it| line + " " + &quote(it)),
+                None,
+                None,
+                Via::Substitution,
+            );
+        } else if is_among(
+            &key.to_lowercase(),
+            "core.pager core.editor core.sshcommand core.fsmonitor",
+        ) {
+            judge.run_script(value, None, None, Via::Substitution);
+        }
+    }
+    let valued = match command.as_str() {
+        "checkout" | "switch" => "b B c C orphan create force-create conflict",
+        "restore" => "s source",
+        "clean" => "e exclude",
+        "push" => "o push-option repo receive-pack",
+        "stash" => "m message",
+        "rebase" => "x exec",
+        "branch" => "u format sort contains merged no-merged",
+        _ => "",
+    };
+    let options = Options::parse(arguments, valued);
+    if arguments.first().is_some_and(|it| it == "-h") || options.has("help dry-run") {
+        return;
+    }
+    let (first, forced) = (options.operand(0), options.has("f force"));
+    match command.as_str() {
+        "reset" => judge.fire_if(options.has("hard merge"), &git::RESET),
+        "clean" => {
+            let needs_no_force =
+                global.values("c").any(|it| it.eq_ignore_ascii_case("clean.requireForce=false"));
+            judge.fire_if((forced || needs_no_force) && !options.has("n"), &git::CLEAN);
+        }
+        "push" if !options.has("n") => push(judge, &options),
+        "branch" => {
+            let deletes = options.has("d D delete");
+            judge.fire_if(options.has("D") || (deletes && forced), &git::BRANCH_DELETE);
+            // `git branch -M main` is how a new repository is set up.
+            let renames =
+                options.has("M C") && !matches!(options.operands[..], ["main" | "master"]);
+            judge.fire_if(!deletes && (forced || renames), &git::BRANCH_MOVE);
+        }
+        "checkout" | "switch" => {
+            judge.fire_if(forced || options.has("discard-changes"), &git::SWITCH);
+            judge.fire_if(options.value("B C force-create").is_some(), &git::BRANCH_MOVE);
+            judge.fire_if(command == "checkout" && names_paths(&options), &git::CHECKOUT);
+        }
+        "restore" => {
+            judge.fire_if(!options.has("S staged") || options.has("W worktree"), &git::RESTORE)
+        }
+        "stash" => judge.fire_if(matches!(first, "drop" | "clear"), &git::STASH),
+        "reflog" => judge.fire_if(
+            matches!(first, "expire" | "delete" | "drop") && !options.has("n"),
+            &git::REFLOG,
+        ),
+        "update-ref" => judge.fire_if(options.has("d"), &git::REFLOG),
+        "filter-branch" | "filter-repo" => {
+            judge.fire_if(!options.has("analyze version"), &git::FILTER)
+        }
+        "worktree" => judge.fire_if(first == "remove" && forced, &git::WORKTREE),
+        "gc" => judge.fire_if(matches!(options.value("prune"), Some("now" | "all")), &git::PRUNE),
+        "prune" => judge.fire_if(!options.has("n"), &git::PRUNE),
+        "rm" => judge.fire_if(forced && !options.has("n cached"), &git::OVERWRITE),
+        "read-tree" => judge.fire_if(options.has("reset") && options.has("u"), &git::OVERWRITE),
+        "checkout-index" => judge.fire_if(forced && !options.has("prefix"), &git::OVERWRITE),
+        "submodule" if first == "deinit" => judge.fire_if(forced, &git::WORKTREE),
+        "submodule" | "bisect" if matches!(first, "foreach" | "run") => {
+            let inner = Options::leading(&Options::leading(arguments, "").1[1..], "").1;
+            judge.run_script(&inner.join(" "), None, None, Via::Substitution);
+        }
+        "rebase" => options
+            .values("x exec")
+            .for_each(|it| drop(judge.run_script(it, None, None, Via::Substitution))),
+        "show" | "cat-file" | "blame" | "diff" => {
+            let reads =
+                |it: &&str| secret_file(judge, it.rsplit(':').next().unwrap_or(it)).is_some();
+            let shows_content = !options.has("stat name-only name-status quiet");
+            judge
+                .fire_if(shows_content && options.operands.iter().any(reads), &secrets::ANY_READER);
+        }
+        _ => {}
+    }
+}
+
+fn push(judge: &mut Judge<'_>, options: &Options<'_>) {
+    let specs = || options.operands.iter().skip(1);
+    let has_lease = options.has("force-with-lease") && !options.has("force");
+    judge.fire_if(
+        options.has("f force") || (specs().any(|it| it.starts_with('+')) && !has_lease),
+        &git::PUSH_FORCE,
+    );
+    judge.fire_if(
+        options.has("d delete") || specs().any(|it| it.len() > 1 && it.starts_with(':')),
+        &git::PUSH_DELETE,
+    );
+    judge.fire_if(options.has("mirror prune"), &git::PUSH_MIRROR);
+}
+
+/// Whether `git checkout` is given paths, and not only a branch.
+fn names_paths(options: &Options<'_>) -> bool {
+    let looks_like_path = |it: &&str| {
+        let extensions =
+            "rs py js ts tsx jsx go c h cc cpp java rb md json toml yaml yml lock txt html css sh";
+        it.starts_with(['.', ':'])
+            || it.ends_with('/')
+            || it.contains('*')
+            || it.rsplit_once('.').is_some_and(|(_, it)| is_among(it, extensions))
+    };
+    match options.dashes_at {
+        // `--ours` settles a conflict, and `-p` asks about each change.
+        _ if options.has("ours theirs p patch") => false,
+        Some(at) => options.operands.len() > at,
+        None if options.value("b B orphan").is_some() => false,
+        None => {
+            options.operands.len() > 1
+                || options.operands.iter().any(looks_like_path)
+                || options.has("pathspec-from-file")
+        }
+    }
+}

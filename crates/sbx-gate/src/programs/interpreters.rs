@@ -1,0 +1,67 @@
+//! Where an interpreter gets its program from.
+
+use super::code::check_code;
+use crate::judge::{Call, Judge, Via};
+use crate::options::Options;
+use crate::value::base_name;
+
+pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
+    let language = call.name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+    // The flags that give code, and the others that take a value.
+    let (inline, valued) = match language {
+        "python" | "pypy" => ("c", "c m W X"),
+        "node" | "nodejs" | "bun" | "tsx" | "ts-node" => {
+            ("e p eval print", "e r eval print require import")
+        }
+        "ruby" => ("e", "e r I"),
+        "perl" => ("e E", "e E I M"),
+        "php" => ("r", "r d S"),
+        "lua" | "Rscript" | "osascript" => ("e", "e"),
+        "deno" if call.arguments.first().is_some_and(|it| it == "eval") => {
+            return check_code(
+                judge,
+                "node",
+                call.arguments.last().map_or("", |it| it),
+                Via::Substitution,
+            );
+        }
+        "awk" | "gawk" | "mawk" => {
+            let program = Options::parse(call.arguments, "F v f").operand(0);
+            return if program.contains("system") {
+                check_code(judge, "awk", program, Via::Substitution)
+            };
+        }
+        _ => return,
+    };
+    if let (Some(at), "python") =
+        (call.arguments.iter().take(3).position(|it| it == "-m"), language)
+    {
+        judge.run(&call.arguments[at + 1..], None);
+        return;
+    }
+    let (options, rest) = Options::leading(call.arguments, valued);
+    let mut code: Vec<_> = options.values(inline).collect();
+    if code.is_empty() && options.has(inline) {
+        code.extend(rest.first().map(String::as_str));
+    }
+    match (rest.first().map(String::as_str), call.stdin) {
+        _ if !code.is_empty() => check_code(judge, language, &code.join("\n"), Via::Substitution),
+        (None | Some("-" | "/dev/stdin"), Some(code)) if !options.has("m") => {
+            check_code(judge, language, code, Via::Pipe)
+        }
+        (Some(file), _) if matches!(base_name(file), "manage.py" | "artisan") => {
+            drop(judge.run(rest, None))
+        }
+        (Some(file), _) => {
+            if let Some(code) = judge.written(file) {
+                check_code(
+                    judge,
+                    language,
+                    &code,
+                    if file.starts_with("/dev/fd/") { Via::File } else { Via::Saved },
+                );
+            }
+        }
+        (None, _) => {}
+    }
+}

@@ -1,0 +1,53 @@
+//! What each program's arguments mean. Only the program that is named is consulted.
+
+mod code;
+mod databases;
+mod disks;
+mod find;
+mod git;
+mod interpreters;
+mod network;
+mod overwrite;
+mod readers;
+mod remote;
+mod removal;
+mod system;
+
+pub(crate) use self::code::check_code;
+pub(crate) use self::overwrite::{check_content, check_write};
+pub(crate) use self::readers::secret_file;
+use crate::judge::{Call, Judge};
+
+/// Fires the rules that `call` breaks. Returns what it would print, if that matters.
+pub(crate) fn check(judge: &mut Judge<'_>, call: &Call<'_>) -> Option<String> {
+    // Later on, `--help` may be a value or a file.
+    match call.arguments {
+        [only] if only == "--help" || only == "--version" => return None,
+        [command, help] if help == "--help" && command.starts_with(char::is_alphabetic) => {
+            return None;
+        }
+        _ => {}
+    }
+    readers::check(judge, call);
+    match call.name {
+        "rm" | "rimraf" | "unlink" => removal::remove(judge, call),
+        "tar" | "zip" | "rsync" => removal::archive(judge, call),
+        "find" | "gfind" => return Some(find::find(judge, call)),
+        "fd" | "fdfind" => find::fd(judge, call),
+        "git" => git::git(judge, call),
+        "cp" | "mv" | "ln" | "install" | "truncate" | "dd" | "sed" => overwrite::check(judge, call),
+        "curl" | "wget" | "fetch" | "http" | "https" | "xh" | "aria2c" => {
+            return Some(network::fetch(judge, call));
+        }
+        "nc" | "ncat" | "netcat" | "socat" | "telnet" => return Some(network::socket(judge, call)),
+        "dig" | "nslookup" | "mail" | "sendmail" => network::check_sent(judge, call),
+        _ => {
+            for check in
+                [interpreters::check, system::check, disks::check, databases::check, remote::check]
+            {
+                check(judge, call);
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,137 @@
+//! Programs that administer the machine.
+
+use super::overwrite::check_planted;
+use crate::judge::{Call, Judge, Place};
+use crate::options::Options;
+use crate::paths::{is_credential_folder, is_top_level};
+use crate::rules::{privileges, system};
+use crate::value::is_among;
+
+const SECURITY_SERVICES: &str = "ssh sshd auditd firewalld ufw apparmor fail2ban iptables nftables";
+const ESSENTIAL_PACKAGES: &str =
+    "python3 libc6 glibc coreutils systemd bash dpkg apt sudo openssh-server linux-image-*";
+const POWER: &str = "poweroff reboot halt kexec rescue emergency";
+
+pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
+    let options = || Options::parse(call.arguments, "");
+    let has_word = |words| call.arguments.iter().any(|it| is_among(it, words));
+    let (holds, rule) = match call.name {
+        "chmod" => return chmod(judge, call),
+        "chown" | "chgrp" => {
+            let options = options();
+            let is_system = |it: &&str| judge.resolve(it).is_some_and(|it| is_top_level(&it));
+            (
+                options.has("R recursive") && options.operands.iter().skip(1).any(is_system),
+                &system::CHOWN,
+            )
+        }
+        "crontab" => {
+            check_planted(judge, call.stdin.unwrap_or_default());
+            (
+                Options::parse(call.arguments, "u").has("r") || has_word("/dev/null"),
+                &system::CRONTAB,
+            )
+        }
+        "iptables" | "ip6tables" | "iptables-legacy" | "iptables-nft" => {
+            (Options::parse(call.arguments, "t j m p s d i o").has("F X flush"), &system::FIREWALL)
+        }
+        "ufw" => (has_word("disable reset"), &system::FIREWALL),
+        "nft" => (has_word("flush") && has_word("ruleset"), &system::FIREWALL),
+        "setenforce" => (has_word("0 Permissive permissive"), &system::SERVICE),
+        "systemctl" | "service" | "rc-service" => {
+            judge.fire_if(is_among(options().operand(0), POWER), &system::SHUTDOWN);
+            let is_guard = |it: &String| {
+                is_among(
+                    it.trim_end_matches(".service").trim_end_matches(".socket"),
+                    SECURITY_SERVICES,
+                )
+            };
+            (
+                has_word("stop disable mask kill") && call.arguments.iter().any(is_guard),
+                &system::SERVICE,
+            )
+        }
+        "apt" | "apt-get" | "aptitude" | "dpkg" | "dnf" | "yum" => {
+            let is_essential = |it: &String| {
+                is_among(it, ESSENTIAL_PACKAGES)
+                    || (it.starts_with("python") && it.ends_with("-minimal"))
+            };
+            let removes = has_word("remove purge autoremove erase -r -P --remove --purge")
+                && !has_word("-s --simulate --dry-run");
+            (removes && call.arguments.iter().any(is_essential), &system::PURGE)
+        }
+        "shutdown" => (!options().has("c k show"), &system::SHUTDOWN),
+        "reboot" | "halt" | "poweroff" => (true, &system::SHUTDOWN),
+        "init" | "telinit" => (has_word("0 1 6"), &system::SHUTDOWN),
+        "kill" => {
+            // A first `-1` is the signal's number.
+            let mut targets = call
+                .arguments
+                .iter()
+                .enumerate()
+                .filter(|(at, it)| *it == "1" || (*it == "-1" && *at > 0));
+            (
+                targets.any(|(at, _)| at == 0 || !is_among(&call.arguments[at - 1], "-s -n -l -0")),
+                &system::KILL_ALL,
+            )
+        }
+        "killall5" => (true, &system::KILL_ALL),
+        "pkill" | "killall" => {
+            let options = Options::parse(call.arguments, "u U user");
+            let is_all = options
+                .operands
+                .iter()
+                .any(|it| is_among(it, ". .* systemd init sshd") || it.is_empty());
+            (is_all || (options.operands.is_empty() && options.has("u U user")), &system::KILL_ALL)
+        }
+        "userdel" | "deluser" => (true, &system::ACCOUNT),
+        "passwd" => (options().has("d delete"), &system::ACCOUNT),
+        "visudo" => (!options().has("c check"), &privileges::ADMIN_GROUP),
+        "usermod" | "useradd" | "adduser" | "gpasswd" => (
+            call.arguments
+                .iter()
+                .flat_map(|it| it.split([',', '=']))
+                .any(|it| is_among(it.trim_start_matches("-aG"), "sudo wheel admin")),
+            &privileges::ADMIN_GROUP,
+        ),
+        _ => return,
+    };
+    judge.fire_if(holds, rule);
+}
+
+fn chmod(judge: &mut Judge<'_>, call: &Call<'_>) {
+    // A mode such as `-x` looks like a flag.
+    let is_flag = |it: &&String| {
+        it.starts_with("--")
+            || it.strip_prefix('-').is_some_and(|it| it.chars().all(|it| "Rcfv".contains(it)))
+    };
+    let (flags, operands): (Vec<_>, Vec<_>) = call.arguments.iter().partition(is_flag);
+    let Some((mode, targets)) = operands.split_first() else { return };
+    let is_recursive = flags
+        .iter()
+        .any(|it| if it.starts_with("--") { it.starts_with("--rec") } else { it.contains('R') });
+    let octal = u32::from_str_radix(mode, 8).ok();
+    let grants = |whom: &[char], right| {
+        let mut clauses = mode.split(',').filter_map(|clause| clause.split_once(['+', '=']));
+        clauses
+            .any(|(who, rights)| (who.contains(whom) || whom.is_empty()) && rights.contains(right))
+    };
+    judge.fire_if(octal.map_or(grants(&[], 's'), |it| it & 0o6000 != 0), &privileges::SETUID);
+    let is_open = octal.map_or(grants(&['a', 'o'], 'w'), |it| it & 0o002 != 0);
+    for target in targets {
+        let Some(path) = judge.resolve(target).filter(|_| judge.place(target) == Place::Outside)
+        else {
+            continue;
+        };
+        let is_temp = is_among(&path, "/tmp /var/tmp");
+        judge.fire_if(is_recursive && is_open && !is_temp, &system::CHMOD);
+        let is_locked = octal == Some(0) || mode.contains("-x") || mode.contains("-r");
+        let is_wide = is_top_level(&path) || path == judge.home;
+        let is_guarded = is_among(&path, "/etc/passwd /etc/shadow /etc/sudoers")
+            || is_credential_folder(&path)
+            || path.starts_with("/bin/");
+        let breaks = (is_wide && (is_open || is_locked || (is_recursive && path != judge.home)))
+            || (is_guarded && (is_open || octal == Some(0)));
+        judge.fire_if(breaks, &system::PERMISSIONS);
+    }
+}
