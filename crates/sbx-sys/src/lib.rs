@@ -6,12 +6,14 @@
 #![allow(unsafe_code)]
 
 mod early;
+mod failsafe;
 mod fork;
 mod kernel;
 mod signal;
 
 pub use early::is_in_executable;
 pub use early::is_privileged_exec;
+pub use failsafe::{LastWords, arm_failsafe};
 pub use fork::{fork, fork_detached, is_single_threaded};
 pub use kernel::{
     bring_loopback_up, close_on_exec_from, has_seccomp, landlock_abi, set_mount_attributes,
