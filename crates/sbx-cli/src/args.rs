@@ -38,6 +38,12 @@ pub enum Action {
     Why(WhyArgs),
     /// Let the root's .sbx.toml, as it stands, widen the policy
     Trust(TrustArgs),
+    /// Judge an agent's tool call: JSON on stdin, the answer on stdout
+    Hook(crate::hook::HookArgs),
+    /// Add the hook to an agent's settings
+    Install(crate::install::InstallArgs),
+    /// Remove the hook from an agent's settings
+    Uninstall(crate::install::TargetArgs),
 }
 
 #[derive(Args)]

@@ -3,6 +3,8 @@
 mod args;
 mod check;
 mod explain;
+mod hook;
+mod install;
 mod log;
 mod report_file;
 mod rules;
@@ -25,6 +27,7 @@ const FAILED: u8 = 125;
 type Failure = Box<dyn std::error::Error>;
 
 fn main() -> ExitCode {
+    let failsafe = hook::Failsafe::arm();
     let outcome = Cli::try_parse().map_or_else(usage, |cli| {
         start_logging()?;
         match cli.action {
@@ -35,9 +38,15 @@ fn main() -> ExitCode {
             Action::Policy(args) => explain::policy(args),
             Action::Why(args) => explain::why(args),
             Action::Trust(args) => explain::trust(&args),
+            Action::Hook(args) => hook::hook(args),
+            Action::Install(args) => install::install(&args),
+            Action::Uninstall(args) => install::uninstall(&args),
         }
     });
     ExitCode::from(outcome.unwrap_or_else(|failure| {
+        if let Some(failsafe) = failsafe {
+            failsafe.block(&failure.to_string());
+        }
         say::line(&failure.to_string());
         FAILED
     }))

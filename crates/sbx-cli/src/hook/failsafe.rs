@@ -1,0 +1,65 @@
+//! Every failure of the hook leaves by the one exit status that makes an agent block the call.
+
+use clap::ValueEnum;
+use sbx::Verdict;
+use sbx_sys::LastWords;
+
+use super::agent::Agent;
+use super::reply::reply;
+use crate::say;
+
+/// The exit status that blocks, given a reason on stderr.
+const BLOCK: u8 = 2;
+
+/// The way out of a hook that cannot answer.
+#[derive(Clone, Copy)]
+pub struct Failsafe {
+    /// None if the arguments name no agent.
+    agent: Option<Agent>,
+}
+
+impl Failsafe {
+    /// The hook's own deadline, in seconds. An agent's timeout must be longer.
+    pub const DEADLINE: u32 = 5;
+
+    /// If this process is `sbx hook`, makes a panic, a crash or a missed deadline block the call.
+    ///
+    /// This comes before the arguments are parsed, since that can fail too.
+    pub fn arm() -> Option<Self> {
+        let mut words = std::env::args_os().skip(1);
+        words.next().filter(|word| word == "hook")?;
+        let agent = words.find_map(|word| Agent::from_str(word.to_str()?, false).ok());
+        let failsafe = Self { agent };
+        std::panic::set_hook(Box::new(move |panic| {
+            failsafe.block(&format!("the hook {panic}; please report this"))
+        }));
+
+        let seconds = Self::DEADLINE;
+        let late = failsafe.last_words(&format!(
+            "the hook had no answer after {seconds} s; it needs one JSON object on stdin, then EOF"
+        ));
+        let killed = failsafe.last_words("the hook crashed or was stopped before it could answer");
+        if let Err(cause) = sbx_sys::arm_failsafe(BLOCK, seconds, late, killed) {
+            failsafe.block(&format!("cannot set the hook's deadline: {cause}"));
+        }
+        Some(failsafe)
+    }
+
+    /// Ends the process, and tells the agent to block the call.
+    pub fn block(self, reason: &str) -> ! {
+        say::line(reason);
+        let _ = say::out(&self.denial(reason));
+        std::process::exit(BLOCK.into())
+    }
+
+    fn last_words(self, reason: &str) -> LastWords {
+        LastWords { stdout: self.denial(reason), stderr: format!("sbx: {reason}\n") }
+    }
+
+    /// A `deny` for stdout, so that the call is blocked whether the agent reads that or the status.
+    fn denial(self, reason: &str) -> String {
+        let verdict = Verdict::error(reason.to_owned());
+        let denial = self.agent.and_then(|agent| reply(agent.dialect(), &verdict, None));
+        denial.map(|denial| format!("{denial}\n")).unwrap_or_default()
+    }
+}

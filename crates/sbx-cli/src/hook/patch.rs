@@ -1,0 +1,42 @@
+//! The files that a call of Codex's `apply_patch` changes.
+
+use super::call::Write;
+
+const HEADERS: [&str; 4] = ["Add File:", "Update File:", "Delete File:", "Move to:"];
+
+/// Each file that `patch` names, with the lines that it gains.
+pub fn writes(patch: &str) -> Result<Vec<Write>, String> {
+    let mut writes = Vec::<Write>::new();
+    for line in patch.lines() {
+        // An indented header may be a line of context. One path too many is the safer mistake.
+        let header = line.trim().strip_prefix("*** ");
+        if let Some(path) = HEADERS.iter().find_map(|name| header?.strip_prefix(name)) {
+            writes.push(Write { path: path.trim().into(), content: None });
+        } else if let Some((added, write)) = line.strip_prefix('+').zip(writes.last_mut()) {
+            write.content.get_or_insert_default().extend([added, "\n"]);
+        }
+    }
+    if writes.is_empty() { Err("the patch names no file".into()) } else { Ok(writes) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_header_names_a_file() {
+        let patch = "*** Begin Patch\n*** Add File: a b\n+one\n+*** Add File: no\n  \
+                     *** Delete File: c\r\n*** Update File: d\n*** Move to: e\n@@\n-old\n+new\n\
+                     *** End Patch";
+        let expected = [
+            ("a b", Some("one\n*** Add File: no\n")),
+            ("c", None),
+            ("d", None),
+            ("e", Some("new\n")),
+        ];
+        let expected = expected
+            .map(|(path, content)| Write { path: path.into(), content: content.map(Into::into) });
+        assert_eq!(writes(patch).unwrap(), expected);
+        assert!(writes("*** Begin Patch\n*** End Patch").is_err());
+    }
+}

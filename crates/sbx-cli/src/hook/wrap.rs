@@ -1,0 +1,100 @@
+//! The rewrite of `--wrap`: a command line that runs the agent's script under `sbx run`.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Command, CommandFactory, value_parser};
+use sbx::policy::{Options, Setting};
+
+use super::call::Shell;
+use super::quote::quote;
+use crate::Failure;
+use crate::args::{Cli, PolicyArgs};
+
+/// The options whose value depends on the call.
+const DECIDED_HERE: [&str; 4] = ["root", "cwd", "timeout", "non-interactive"];
+
+/// The values of `--profile` that are no file. Looking for the file would let a run plant one.
+const BUILT_IN: [&str; 4] = ["workspace", "read-only", "ci", "strict"];
+
+/// The command that replaces the call's. The relative paths of `options` start at `project`.
+pub fn wrap(
+    shell: &Shell,
+    project: &Path,
+    root: &Path,
+    options: &Options,
+) -> Result<String, Failure> {
+    if shell.script.contains('\0') {
+        return Err("the command holds a NUL byte, which no shell can be given".into());
+    }
+    // `sbx run` would take the rewrite's `--root` as the user's consent.
+    if options.root.is_none() && holds_home(root) {
+        return Err(format!(
+            "{} holds your whole home folder; start the agent in a project, or give the hook --root",
+            root.display()
+        )
+        .into());
+    }
+    let program = std::env::current_exe()
+        .map_err(|cause| format!("cannot find the path of sbx itself: {cause}"))?;
+    // Without `--cwd`, a command meant for a folder outside the root would run in the root.
+    let folder = options.cwd.as_ref().map(|it| project.join(it)).or_else(|| shell.folder.clone());
+    let folder = folder.map_or_else(|| "\"$PWD\"".into(), quote);
+
+    // The hook has judged the script, and the user may have approved it since.
+    let mut words = vec![quote(program), "run --no-gate --non-interactive".into()];
+    words.extend(["--root".into(), quote(root), "--cwd".into(), folder]);
+    words.extend(["--timeout".into(), time_limit(shell, options)]);
+    words.extend(passed_on(project)?.iter().map(quote));
+    words.extend(["-c".into(), quote(&shell.script)]);
+    Ok(words.join(" "))
+}
+
+fn holds_home(root: &Path) -> bool {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    root.parent().is_none() || home.is_some_and(|home| home.starts_with(root))
+}
+
+/// The shorter of the call's own limit and the hook's `--timeout`. The profile's does not apply.
+fn time_limit(shell: &Shell, options: &Options) -> String {
+    let named = options.settings.iter().filter_map(|setting| match setting {
+        Setting::Timeout(limit) => *limit,
+        _ => None,
+    });
+    match named.chain(shell.timeout).min().filter(|_| !shell.is_background) {
+        Some(limit) if limit.subsec_nanos() == 0 => format!("{}s", limit.as_secs()),
+        Some(limit) => format!("{}ms", limit.as_millis().max(1)),
+        None => "none".into(),
+    }
+}
+
+/// This process's other policy options, with full paths. They are read from their definition, so
+/// that a new option cannot be left behind.
+fn passed_on(project: &Path) -> Result<Vec<OsString>, Failure> {
+    let matches = Cli::command().try_get_matches()?;
+    let given = matches.subcommand_matches("hook").ok_or("only `sbx hook` wraps")?;
+    let mut words = Vec::new();
+    for option in PolicyArgs::augment_args(Command::new("policy")).get_arguments() {
+        let (id, Some(name)) = (option.get_id().as_str(), option.get_long()) else { continue };
+        let is_given = given.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
+        if !is_given || DECIDED_HERE.contains(&name) {
+            continue;
+        }
+        let flag = OsString::from(format!("--{name}"));
+        if !option.get_action().takes_values() {
+            words.push(flag);
+            continue;
+        }
+        let takes_paths = option.get_value_parser().type_id() == value_parser!(PathBuf).type_id();
+        for value in given.get_raw(id).into_iter().flatten() {
+            if takes_paths || name == "profile" && !BUILT_IN.iter().any(|known| value == *known) {
+                words.extend([flag.clone(), project.join(value).into()]);
+            } else if value.as_encoded_bytes().starts_with(b"-") {
+                words.push([&flag, value].join(OsStr::new("=")));
+            } else {
+                words.extend([flag.clone(), value.into()]);
+            }
+        }
+    }
+    Ok(words)
+}

@@ -1,0 +1,48 @@
+//! The hook's command line: writing it, and recognising it among the user's other hooks.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::hook::{Agent, quote};
+
+/// Blocks the call even if sbx is missing, or is killed outright.
+const OR_BLOCK: &str = " || exit 2";
+
+/// `sbx hook` for one agent.
+pub struct HookCommand {
+    agent: Agent,
+    /// The full path of this program, quoted.
+    program: String,
+}
+
+impl HookCommand {
+    pub fn new(agent: Agent) -> Result<Self, String> {
+        let program = std::env::current_exe()
+            .map_err(|cause| format!("cannot find the path of sbx itself: {cause}"))?;
+        Ok(Self { agent, program: quote(program) })
+    }
+
+    /// The line for the settings. `options` are as [`Self::options_in`] returns them.
+    pub fn line(&self, wrap: bool, options: &str) -> String {
+        let wrap = if wrap { " --wrap" } else { "" };
+        // Cursor has `failClosed` for this, and does not promise a shell.
+        let ending = if self.agent == Agent::Cursor { "" } else { OR_BLOCK };
+        format!("{} hook {}{wrap}{options}{ending}", self.program, self.agent.name())
+    }
+
+    /// If `hook` calls any copy of sbx for this agent, the options that the user has added to it.
+    pub fn options_in(&self, hook: &Value) -> Option<String> {
+        let mut line = hook["command"].as_str()?.trim().to_owned();
+        if let Some(arguments) = hook["args"].as_array() {
+            let words = arguments.iter().filter_map(Value::as_str);
+            line = [&*line].into_iter().chain(words).map(quote).collect::<Vec<_>>().join(" ");
+        }
+        let (program, rest) = line.split_once(&format!(" hook {}", self.agent.name()))?;
+        let is_sbx = program == self.program
+            || matches!(shlex::split(program).as_deref(), Some([it]) if Path::new(it).ends_with("sbx"));
+        let words = rest.strip_suffix(OR_BLOCK).unwrap_or(rest).split(' ');
+        (is_sbx && (rest.is_empty() || rest.starts_with(' ')))
+            .then(|| words.filter(|word| *word != "--wrap").collect::<Vec<_>>().join(" "))
+    }
+}
