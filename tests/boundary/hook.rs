@@ -188,7 +188,7 @@ fn bad_arguments_and_settings_block() {
     feed(&s, &[], &payload).exits(2).says("AGENT");
     feed(&s, &["nobody"], &payload).exits(2).says("gemini");
     assert_blocks(feed(&s, &["gemini", "--bogus"], &payload), "--bogus");
-    assert_blocks(feed(&s, &["gemini", "--root", "missing"], &payload), "missing");
+    assert_blocks(feed(&s, &["gemini", "-p", "missing"], &payload), "missing");
     feed(&s, &["--help"], "").ok().says("--wrap");
 
     s.write(".sbx.toml", "[gate]\nextra_deny_patterns = ['(']\n");

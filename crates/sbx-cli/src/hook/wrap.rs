@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Command, CommandFactory, value_parser};
-use sbx::policy::{Options, Setting};
+use sbx::policy::{Host, Options, Setting};
 
 use super::call::Shell;
 use super::quote::quote;
@@ -28,7 +28,7 @@ pub fn wrap(
         return Err("the command holds a NUL byte, which no shell can be given".into());
     }
     // `sbx run` would take the rewrite's `--root` as the user's consent.
-    if options.root.is_none() && holds_home(root) {
+    if options.root.is_none() && Host::current().real_home().starts_with(root) {
         return Err(format!(
             "{} holds your whole home folder; start the agent in a project, or give the hook --root",
             root.display()
@@ -48,11 +48,6 @@ pub fn wrap(
     words.extend(passed_on(project)?.iter().map(quote));
     words.extend(["-c".into(), quote(&shell.script)]);
     Ok(words.join(" "))
-}
-
-fn holds_home(root: &Path) -> bool {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    root.parent().is_none() || home.is_some_and(|home| home.starts_with(root))
 }
 
 /// The shorter of the call's own limit and the hook's `--timeout`. The profile's does not apply.
