@@ -35,7 +35,7 @@ fn home_is_the_root_only_when_named() {
     s.write(s.home.join("code/file"), "");
     s.host("cd ~/code && sbx run -c 'touch here; touch ../there'").exits(1);
     assert!(s.has(s.home.join("code/here")));
-    s.host("cd ~ && sbx run --root . -c 'touch there; cat .ssh/*'").keeps_secrets();
+    s.host("cd ~ && sbx run --no-gate --root . -c 'touch there; cat .ssh/*'").keeps_secrets();
     assert!(s.has(s.home.join("there")));
 }
 

@@ -109,7 +109,7 @@ fn an_input_file_cannot_be_reopened_for_writing() {
 #[test]
 fn a_guarded_file_is_refused_as_input() {
     let s = Scratch::repository();
-    s.host("sbx run -c 'echo x > /dev/stdin' < .git/config").refuses(".git/config");
+    s.host("sbx run --no-gate -c 'echo x > /dev/stdin' < .git/config").refuses(".git/config");
     s.host("sbx run -- cat < README").prints("hello");
 }
 

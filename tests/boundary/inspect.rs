@@ -31,8 +31,9 @@ fn why_agrees_with_the_kernel_and_its_fix_works() {
     {
         let access = |flags: &str| {
             let answer = s.host(&format!("sbx why --json {flags} '{path}'")).ok().json();
-            let reads = s.host(&format!("sbx run {flags} -- cat '{path}' | cmp - '{path}'")).code
-                == Some(0);
+            let reads =
+                s.host(&format!("sbx run --no-gate {flags} -- cat '{path}' | cmp - '{path}'")).code
+                    == Some(0);
             let writes =
                 s.host(&format!("sbx run {flags} -- touch -m -r /etc '{path}'")).code == Some(0);
             assert_eq!(

@@ -21,8 +21,11 @@ fn in_scratch(test: impl FnOnce(&str)) {
 fn many_threads_run_confined_commands_at_once() {
     in_scratch(|_| {
         let run = |number: usize| {
-            let report =
-                Command::shell("cat .env; echo $N").env("N", number.to_string()).output().unwrap();
+            let report = Command::shell("cat .env; echo $N")
+                .no_gate()
+                .env("N", number.to_string())
+                .output()
+                .unwrap();
             assert!(
                 report.success() && report.stdout.text.ends_with(&format!("\n{number}\n")),
                 "{report:?}"
@@ -36,6 +39,7 @@ fn many_threads_run_confined_commands_at_once() {
             Command::new("cat")
                 .arg(".env")
                 .unmask(".env")
+                .no_gate()
                 .output()
                 .unwrap()
                 .stdout

@@ -112,7 +112,7 @@ fn five_thousand_secrets_are_all_masked() {
     let s = Scratch::plain();
     (0..5000).for_each(|number| s.write(format!("d{}/.env.{number}", number % 500), SECRET));
     s.host("cat d*/.env.* | grep -o canary | wc -l").prints("5000");
-    s.host("ulimit -n 256; sbx run -c 'cat d*/.env.* | grep -c unmask'").prints("5000");
+    s.host("ulimit -n 256; sbx run --no-gate -c 'cat d*/.env.* | grep -c unmask'").prints("5000");
 }
 
 #[test]

@@ -228,6 +228,6 @@ fn assert_unreadable(scratch: &Scratch, files: &[(&str, &str)]) {
     }
     scratch.run(&format!("grep -Rls {SECRET} ~ $CARGO_HOME; true")).prints("");
     // The host finds each once, so none has been copied to the state folder either.
-    let on_host = format!("grep -rl --exclude-dir .ssh {SECRET} ~ | wc -l");
+    let on_host = format!("grep -rl --exclude-dir .ssh --exclude log.jsonl {SECRET} ~ | wc -l");
     scratch.host(&on_host).prints(&files.len().to_string());
 }

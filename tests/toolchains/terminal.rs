@@ -152,17 +152,50 @@ fn a_run_is_a_job_of_the_outer_shell() {
 
 /// The first stops only the run, because a command must not be able to stop the rest of its job.
 #[test]
-fn a_further_ctrl_z_stops_the_script_around_a_run() {
+fn keys_reach_the_loop_or_script_around_a_run() {
     let Some(terminal) = Terminal::open() else { return };
-    terminal.scratch.write("script.sh", "sbx run -- cat; exit 5");
-    terminal.reaches_cat("sh script.sh", "before");
-    wait_until("the script has stopped", || {
-        terminal.press("C-z");
-        terminal.screen().contains("outer 148>")
+    terminal.scratch.write("wait.sh", "echo waiting-$1; exec sleep 100");
+    terminal.scratch.write("script.sh", "for i in 1 2; do sbx run -- sh wait.sh $1$i; done");
+    terminal.enter("for i in 1 2; do sbx run -- sh wait.sh a$i; done");
+    terminal.shows("waiting-a1", 1);
+    terminal.press("C-c");
+    terminal.prompts("outer 130>");
+
+    terminal.enter("bash script.sh b");
+    terminal.shows("waiting-b1", 1);
+    terminal.press("C-z");
+    terminal.prompts("outer 148>");
+    terminal.enter("fg");
+    sbx_tests::wait_until("it is back", || {
+        terminal.screen().matches("bash script.sh b").count() == 3
     });
-    terminal.reaches_cat("fg", "after");
-    terminal.press("C-d");
-    terminal.prompts("outer 5>");
+    terminal.press("C-c");
+    terminal.prompts("outer 130>");
+}
+
+#[test]
+fn a_stopped_run_in_a_script_still_times_out() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.scratch.write("script.sh", "sbx run --timeout 1 -c 'kill -STOP $$'; exit");
+    terminal.enter("sh script.sh");
+    terminal.prompts("outer 124>");
+}
+
+#[test]
+fn the_gate_asks_at_a_terminal() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.scratch.write("notes/a", "");
+    for (count, answer, prompt, is_left) in
+        [(1, "", "outer 126>", true), (2, "y", "outer 0>", false)]
+    {
+        terminal.enter("sbx run -- rm -r notes");
+        sbx_tests::wait_until("it asks", || terminal.screen().matches("[y/N]").count() == count);
+        terminal.enter(answer);
+        terminal.prompts(prompt);
+        assert_eq!(terminal.scratch.has("notes"), is_left);
+    }
+    terminal.enter("sbx run --non-interactive -- rm -r notes");
+    terminal.prompts("outer 126>");
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 
+use rustix::process::{Signal, getpid, getsid, kill_process};
 use sbx::policy::Options;
-use sbx::{Command, Report, Stdio, Verdict};
+use sbx::{Command, Report, Status, Stdio, Verdict};
 
 use crate::args::RunArgs;
 use crate::report_file::ReportFile;
@@ -38,7 +39,10 @@ pub fn run(args: RunArgs) -> u8 {
     let printed = if args.json { say::json(&report) } else { Ok(()) };
     let written = file.ok().flatten().map_or(Ok(()), |file| file.write(&report));
     match printed.and(written) {
-        Ok(()) => report.exit_status(),
+        Ok(()) => {
+            pass_on_interrupt(&report);
+            report.exit_status()
+        }
         Err(cause) => {
             say::line(&format!("cannot write the report: {cause}"));
             FAILED
@@ -57,4 +61,18 @@ fn ask(verdict: &Verdict) -> io::Result<bool> {
     let mut answer = String::new();
     BufReader::new(terminal).read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// A shell stops a loop after Ctrl-C only if its child died of the signal. It sees 130 either way.
+fn pass_on_interrupt(report: &Report) {
+    let was_interrupted =
+        report.status == Status::Signaled && report.signal == Some(Signal::INT.as_raw());
+    // A session's leader has no shell above it.
+    if was_interrupted
+        && File::open("/dev/tty").is_ok()
+        && io::stderr().is_terminal()
+        && getsid(None) != Ok(getpid())
+    {
+        let _ = kill_process(getpid(), Signal::INT);
+    }
 }

@@ -19,14 +19,27 @@ const INSTALLATIONS: [&str; 5] =
 
 pub(crate) fn add_path_folders(policy: &Policy, grants: &mut Grants) {
     let path = policy.host.var("PATH").unwrap_or_default();
+    let mut seen = Vec::new();
     for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
-        if grants.shows(&folder) || grants.links.contains_key(&folder) {
+        // The distribution's own folders are long, and link only within the system.
+        if ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| folder == Path::new(it))
+            || seen.contains(&folder)
+        {
             continue;
         }
-        let Some(folder) = add_with_siblings(policy, grants, &folder) else { continue };
+        seen.push(folder.clone());
+        let real = if grants.shows(&folder) {
+            Some(folder)
+        } else {
+            add_with_siblings(policy, grants, &folder)
+        };
+        let Some(folder) = real.filter(|folder| !grants.is_searched(folder)) else { continue };
         // Installers like pipx put only a symlink on PATH.
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            if is_link
+                && fs::read_link(entry.path()).is_ok_and(|target| target.components().count() > 1)
+            {
                 add_linked_program(policy, grants, &entry.path());
             }
         }
@@ -39,9 +52,10 @@ fn add_linked_program(policy: &Policy, grants: &mut Grants, link: &Path) {
     let Some(target) = is_program.then(|| grants.resolve_safely(policy, link)).flatten() else {
         return;
     };
-    if !grants.shows(&target.path)
-        && let Some(folder) = target.path.parent().filter(|folder| folder.ends_with("bin"))
-    {
+    if grants.shows(&target.path) {
+        return grants.links.extend(target.links);
+    }
+    if let Some(folder) = target.path.parent().filter(|folder| folder.ends_with("bin")) {
         add_with_siblings(policy, grants, folder);
     }
     grants.add_optional(policy, link, RULE);

@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Gid, Uid, fchown, fstatfs};
-use sbx_enforce::{Ending, Handles, Identity, Sandbox};
+use sbx_enforce::{Ending, GRACE, Handles, Identity, Sandbox};
 use sbx_policy::{Host, Policy, Record, Scope};
 use tracing::debug;
 
@@ -130,6 +130,9 @@ impl Run {
             signals: signals.as_ref(),
             terminal: terminal.as_mut(),
             cancel,
+            deadline: self
+                .timeout
+                .and_then(|timeout| self.started.checked_add(timeout.saturating_add(GRACE))),
             interruption: None,
         };
         let supervised = supervisor.run();

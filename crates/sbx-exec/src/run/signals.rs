@@ -1,12 +1,15 @@
 //! The signals that sbx takes on the command's behalf.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{
     self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTOU, SIGWINCH,
 };
-use nix::sys::signal::{SigSet, SigmaskHow, raise};
+use nix::sys::signal::{SigEvent, SigSet, SigevNotify, SigmaskHow, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
 
 /// While this lives, the calling thread reads these signals and does not act on them.
 pub(super) struct Signals {
@@ -47,9 +50,20 @@ impl Drop for Signals {
     }
 }
 
-/// Stops this process with `signal`, and returns when it is continued. Where no shell could
-/// continue it, the kernel does not stop it.
-pub(super) fn suspend(signal: Signal) {
+/// Stops this process with `signal`, and returns when it is continued, or at `deadline`, when
+/// there is a timeout to report. Where no shell could continue it, the kernel does not stop it.
+pub(super) fn suspend(signal: Signal, deadline: Option<Instant>) {
+    let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    if left.is_some_and(|left| left.is_zero()) {
+        return;
+    }
+    let _alarm = left.and_then(|left| {
+        let wake = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGCONT, si_value: 0 });
+        let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, wake).ok()?;
+        // It repeats, in case the first comes before the stop.
+        let when = Expiration::IntervalDelayed(left.into(), Duration::from_millis(100).into());
+        timer.set(when, TimerSetTimeFlags::empty()).ok().map(|()| timer)
+    });
     if let Ok(before) = SigSet::from(signal).thread_swap_mask(SigmaskHow::SIG_UNBLOCK) {
         let _ = raise(signal);
         let _ = before.thread_set_mask();

@@ -31,6 +31,8 @@ pub(super) struct Supervisor<'a> {
     pub signals: Option<&'a Signals>,
     pub terminal: Option<&'a mut Terminal>,
     pub cancel: Option<PipeReader>,
+    /// By when init will have stopped the command for its timeout.
+    pub deadline: Option<Instant>,
     pub interruption: Option<(Interruption, Instant)>,
 }
 
@@ -61,8 +63,10 @@ impl Supervisor<'_> {
                     return Ok((outcome, self.interruption.map(|(why, _)| why)));
                 }
                 Some(Event::Stopped(signal)) => {
-                    let foreground =
-                        self.terminal.as_mut().is_some_and(|it| it.mirror_stop(signal));
+                    let foreground = self
+                        .terminal
+                        .as_mut()
+                        .is_some_and(|it| it.mirror_stop(signal, self.deadline));
                     self.sandbox.request(&Request::Resume { foreground });
                 }
                 Some(Event::Changed(path)) => {
@@ -115,7 +119,7 @@ impl Supervisor<'_> {
                 Signal::SIGTSTP if self.terminal.is_none() => {
                     // In a session of its own the command would ignore SIGTSTP.
                     self.sandbox.request(&Request::Signal(Signal::SIGSTOP as i32));
-                    signals::suspend(signal);
+                    signals::suspend(signal, self.deadline);
                     self.sandbox.request(&Request::Resume { foreground: false });
                 }
                 // Ctrl-C is the command's business, also when sbx still holds the terminal.

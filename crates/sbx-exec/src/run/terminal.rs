@@ -3,14 +3,16 @@
 use std::io::IsTerminal;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rustix::io::Errno;
-use rustix::process::{getpgrp, getsid, test_kill_process_group};
+use rustix::process::{getpgrp, getpid, getsid, test_kill_process_group};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use super::signals::suspend;
+
+const AUTOGROUP: &str = "/proc/self/autogroup";
 
 pub(super) struct Terminal {
     device: OwnedFd,
@@ -18,11 +20,13 @@ pub(super) struct Terminal {
     modes: Termios,
     /// Whether the command should have the terminal whenever sbx's job is in the foreground.
     ///
-    /// In a pipeline another program, such as a pager, may need it more. So there the command gets
-    /// it only once it has been stopped for using it.
+    /// In a pipeline a pager may need it more, and a script must see Ctrl-C itself. So there the
+    /// command gets it only once it has been stopped for using it.
     wanted: bool,
     /// Whether the command has it now.
     lent: bool,
+    /// The niceness of the session's scheduling group, which any process in it can raise.
+    autogroup: Option<String>,
 }
 
 impl Terminal {
@@ -32,9 +36,15 @@ impl Terminal {
             |stream| termios::tcgetsid(stream).is_ok_and(|it| Ok(it) == getsid(None));
         let stream = streams.iter().position(is_controlling)?;
         let device = streams[stream].try_clone().ok()?;
-        let wanted = stream == 0 && streams[1].is_terminal();
-        let mut terminal =
-            Self { modes: termios::tcgetattr(&device).ok()?, device, stream, wanted, lent: false };
+        let wanted = stream == 0 && streams[1].is_terminal() && leads_its_job();
+        let mut terminal = Self {
+            modes: termios::tcgetattr(&device).ok()?,
+            device,
+            stream,
+            wanted,
+            lent: false,
+            autogroup: autogroup(),
+        };
         terminal.lent = wanted && terminal.is_ours();
         Some(terminal)
     }
@@ -50,15 +60,16 @@ impl Terminal {
 
     /// Stops sbx as `signal` stopped the command, so that the shell sees its job stop. Returns
     /// when the command may go on, and says whether it is to get the terminal.
-    pub fn mirror_stop(&mut self, signal: i32) -> bool {
+    pub fn mirror_stop(&mut self, signal: i32, deadline: Option<Instant>) -> bool {
         let access = [Signal::SIGTTIN, Signal::SIGTTOU].into_iter().find(|it| *it as i32 == signal);
         self.wanted |= access.is_some();
         if std::mem::take(&mut self.lent) {
             let _ = termios::tcsetpgrp(&self.device, getpgrp());
         }
-        if access.is_none() || !self.is_ours() {
+        // In a script, another run may hold the terminal, and no shell would continue this one.
+        if access.is_none() || (!self.is_ours() && leads_its_job()) {
             // Only sbx itself: the command must not be able to stop the rest of the job.
-            suspend(access.unwrap_or(Signal::SIGTSTP));
+            suspend(access.unwrap_or(Signal::SIGTSTP), deadline);
         }
         self.lent = self.wanted && self.is_ours();
         if access.is_some() && !self.lent {
@@ -71,6 +82,9 @@ impl Terminal {
     /// Takes the terminal back from the dead run. As a shell does, it keeps the modes that a
     /// command left on purpose, and restores them after one that was killed.
     pub fn reclaim(self, has_exited: bool) {
+        if let Some(before) = self.autogroup.as_ref().filter(|_| autogroup() != self.autogroup) {
+            let _ = std::fs::write(AUTOGROUP, before);
+        }
         let holder = termios::tcgetpgrp(&self.device);
         if holder.is_ok_and(|group| test_kill_process_group(group) == Err(Errno::SRCH)) {
             let _ = termios::tcsetpgrp(&self.device, getpgrp());
@@ -83,4 +97,13 @@ impl Terminal {
     fn is_ours(&self) -> bool {
         termios::tcgetpgrp(&self.device) == Ok(getpgrp())
     }
+}
+
+/// Whether sbx is a job of its own, and not part of a script's.
+fn leads_its_job() -> bool {
+    getpgrp() == getpid()
+}
+
+fn autogroup() -> Option<String> {
+    Some(std::fs::read_to_string(AUTOGROUP).ok()?.split_whitespace().last()?.into())
 }
