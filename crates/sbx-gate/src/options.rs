@@ -44,6 +44,15 @@ impl<'a> Options<'a> {
                 let (name, value) =
                     long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
                 let value = value.or_else(|| options.take_value(arguments, is_among(name, valued)));
+                if name == "no-dry-run" {
+                    options
+                        .flags
+                        .iter_mut()
+                        .rev()
+                        .take(64)
+                        .filter(|it| matches!(it.0, "n" | "dry-run"))
+                        .for_each(|it| it.0 = name);
+                }
                 options.flags.push((name, value));
             } else {
                 for (at, letter) in argument.char_indices().skip(1) {

@@ -233,3 +233,62 @@ fn a_written_script_is_asked_about_at_most() {
     );
     assert_eq!(write("/etc/x.sh", "rm -rf /srv"), Decision::Deny);
 }
+
+#[test]
+fn what_may_not_take_effect_hides_nothing() {
+    all_are(
+        Decision::Deny,
+        &[
+            "alias rm=echo; rm -rf /srv",
+            "(git() { :; }); git reset --hard",
+            "false && rm() { :; }; rm -rf /srv",
+            "rm() { :; }; unset -f rm; rm -rf /srv",
+            "rm() { :; }; sh -c 'rm -rf /srv'",
+            "bash -login -c 'rm -rf /srv'",
+            "bash -n +n -c 'rm -rf /srv'",
+            "python3 -c 'shutil.rmtree(\"/srv\")' -m x",
+            "find . -delete -name '*.pyc'",
+            "git push -f --dry-run --no-dry-run",
+            &format!("cat {}.env", "./".repeat(300)),
+        ],
+    );
+    let tiring = format!(
+        "f() {{ rm -rf \"$1\"; {} }}; {} f /srv",
+        "true; ".repeat(200),
+        "f dist; ".repeat(200)
+    );
+    all_are(
+        Decision::Ask,
+        &["if false; then cd /tmp/a; fi; rm -rf *", "rm -rf $'\\x05'/tmp/a", &tiring],
+    );
+    all_are(Decision::Allow, &["shutdown() { echo bye; }; shutdown"]);
+}
+
+#[test]
+fn work_that_grows_as_a_product_is_charged_to_the_budget() {
+    let shapes = [
+        ["find ", "a ", "", "-exec a {} + "],
+        ["git ", "-c alias.x=y ", "x ", "a "],
+        ["tar --remove-files -C ", "a", " ", "b "],
+        ["echo ", "a ", "", ">~/.bashrc "],
+        ["a=", "x", ";", ": ${a[0]};"],
+        ["xargs -I", "a", " b ", "a "],
+    ];
+    for [start, first, middle, second] in shapes {
+        let script = [start, &first.repeat(4000), middle, &second.repeat(4000)].concat();
+        assert!(check(&script).rules.iter().any(|id| id == "_infra.budget"), "{start}");
+    }
+}
+
+#[test]
+fn the_deepest_scripts_fit_a_small_stack() {
+    let judge = || {
+        for opener in ["echo \"${a:-$(", "a > >(", "for i in $(", "python -m ", "cat <<E\n$("] {
+            assert_eq!(check(&(opener.repeat(200) + "a")).decision, Decision::Deny, "{opener}");
+        }
+        let calls: String =
+            (0..200).map(|n| format!("f{n}() {{ echo \"$(f{})\"; }}; ", n + 1)).collect();
+        assert_eq!(check(&(calls + "f0")).rules, ["_infra.budget"]);
+    };
+    std::thread::Builder::new().stack_size(2 << 20).spawn(judge).unwrap().join().unwrap();
+}

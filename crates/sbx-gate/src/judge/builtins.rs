@@ -19,7 +19,12 @@ impl Judge<'_> {
                 self.position.cwd = self.position.stack.pop().unwrap_or_else(|| UNKNOWN.into())
             }
             "export" | "declare" | "typeset" | "local" | "readonly" => self.declare(arguments),
-            "unset" => arguments.iter().for_each(|name| self.assign(name, String::new())),
+            "unset" => {
+                for name in arguments {
+                    self.functions.get_mut(name).into_iter().for_each(|it| it.is_certain = false);
+                    self.assign(name, String::new());
+                }
+            }
             "read" | "mapfile" | "readarray" => self.read(call),
             "set" => {
                 let options = Options::parse(arguments, "o");
@@ -35,6 +40,8 @@ impl Judge<'_> {
                     .arguments
                     .take()
                     .filter(|all| arguments.is_empty() && (2..64).contains(&all.len()));
+                let shifted = shifted
+                    .filter(|all| self.spend(all.iter().map(String::len).sum::<usize>() / 8));
                 self.position.arguments = shifted.map(|all| all[1..].into());
             }
             "alias" => {
@@ -61,7 +68,7 @@ impl Judge<'_> {
 
     pub fn change_folder(&mut self, target: Option<&str>) {
         let next = match target {
-            None => self.variable("HOME"),
+            None => Some(self.home_variable()),
             Some("-") => self.position.stack.last().cloned(),
             Some(target) => self.resolve(target),
         };
@@ -83,8 +90,9 @@ impl Judge<'_> {
         let is_one_line = options.operands.len() == 1
             && !input.contains('\n')
             && (is_known(input) || input.starts_with(FOUND));
+        let value = if is_one_line { input.into() } else { derived_from(input) };
         for name in &options.operands {
-            self.assign(name, if is_one_line { input.into() } else { derived_from(input) });
+            self.assign(name, value.clone());
         }
     }
 

@@ -39,7 +39,7 @@ impl Judge<'_> {
         for Assignment { name, append, value } in assignments {
             let separator =
                 if matches!(value.first(), Some(Part::List(_))) { "\u{11}" } else { "" };
-            let before = if *append {
+            let before = if *append && self.spend(0) {
                 self.variable(name).unwrap_or_else(|| UNKNOWN.into()) + separator
             } else {
                 String::new()
@@ -59,9 +59,15 @@ impl Judge<'_> {
             let line = argv[1..].iter().fold(body.clone(), |line, word| line + " " + &quote(word));
             let output = self.source(&line, stdin);
             self.aliases.insert(alias, body);
+            // A shell that is not interactive ignores aliases.
+            output + &self.run(&argv, stdin)
+        } else if let Some(output) = self.call_function(name, Some(&argv), stdin) {
+            if self.wrappers > 0 || self.functions.get(name).is_some_and(|it| !it.is_certain) {
+                self.run(&argv, stdin);
+            }
             output
         } else {
-            self.call_function(name, Some(&argv), stdin).unwrap_or_else(|| self.run(&argv, stdin))
+            self.run(&argv, stdin)
         };
         if !assignments.is_empty() {
             self.undo_since(start);

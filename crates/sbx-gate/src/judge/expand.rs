@@ -119,7 +119,7 @@ impl Judge<'_> {
         let Some((before, tilde)) = start.map(|at| text.split_at(at)) else { return text.into() };
         let (user, rest) = tilde[1..].split_at(tilde[1..].find('/').unwrap_or(tilde.len() - 1));
         match user {
-            "" => format!("{before}{}{rest}", self.variable("HOME").unwrap_or_default()),
+            "" => format!("{before}{}{rest}", self.home_variable()),
             "+" => format!("{before}{}{rest}", self.position.cwd),
             "root" => format!("{before}/root{rest}"),
             _ if user.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) => {
@@ -153,12 +153,20 @@ impl Judge<'_> {
         done
     }
 
+    /// What `~` stands for.
+    pub(super) fn home_variable(&self) -> String {
+        let home = self.variables.get("HOME").unwrap_or(&self.home);
+        if home.len() <= 256 { home.clone() } else { UNKNOWN.into() }
+    }
+
     /// `$1` and on.
-    pub(super) fn arguments(&self) -> Vec<String> {
-        self.position
-            .arguments
-            .as_ref()
-            .map_or_else(|| vec![UNKNOWN.into()], |all| all.iter().skip(1).cloned().collect())
+    pub(super) fn arguments(&mut self) -> Vec<String> {
+        match self.position.arguments.clone() {
+            Some(all) if all.len() <= 64 && self.spend(all.iter().map(String::len).sum()) => {
+                all.iter().skip(1).cloned().collect()
+            }
+            _ => vec![UNKNOWN.into()],
+        }
     }
 
     /// The value of a variable, if anything is known of it.
@@ -192,16 +200,18 @@ impl Judge<'_> {
     }
 
     fn parameter(&mut self, name: &str, rest: &Word) -> String {
+        if !self.spend(0) {
+            return UNKNOWN.into();
+        }
         let value = self.variable(name);
         if rest.is_empty() {
             return value.unwrap_or_else(|| UNKNOWN.into());
         }
+        self.spend(value.as_ref().map_or(0, String::len));
         let rest = self.deeper(|judge| judge.joined(rest));
         if name == "!" {
-            return self
-                .variable(&rest)
-                .and_then(|name| self.variable(&name))
-                .unwrap_or_else(|| UNKNOWN.into());
+            let name = self.variable(&rest).filter(|name| self.spend(name.len()));
+            return name.and_then(|name| self.variable(&name)).unwrap_or_else(|| UNKNOWN.into());
         }
         let operation = rest.strip_prefix(':').unwrap_or(&rest);
         let (operator, operand) =

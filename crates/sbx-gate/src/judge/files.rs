@@ -63,8 +63,11 @@ impl Judge<'_> {
     }
 
     pub fn write_file(&mut self, path: &str, content: &str, append: bool) {
+        if !self.spend(content.len()) {
+            return;
+        }
         programs::check_content(self, path, content);
-        if !path.starts_with("/dev/") && self.spend(content.len()) {
+        if !path.starts_with("/dev/") {
             let file =
                 self.files.entry(self.resolve(path).unwrap_or_else(|| path.into())).or_default();
             if !append {
@@ -76,7 +79,7 @@ impl Judge<'_> {
 
     /// What the script has put in the file at `path`, if anything.
     pub fn written(&mut self, path: &str) -> Option<String> {
-        if self.files.is_empty() {
+        if self.files.is_empty() || !self.spend(0) {
             return None;
         }
         let content = self.files.get(&self.resolve(path).unwrap_or_else(|| path.into()))?.clone();

@@ -44,7 +44,11 @@ struct Position {
 struct Function {
     body: Rc<Command>,
     is_judged: bool,
+    /// Whether it has been judged with unknown arguments.
+    is_judged_blind: bool,
     is_active: bool,
+    /// Whether it is sure to be defined. If not, the program of its name may run instead.
+    is_certain: bool,
 }
 
 pub(crate) struct Judge<'a> {
@@ -177,7 +181,19 @@ impl<'a> Judge<'a> {
                 } else if let Some(start) = chain.take() {
                     judge.blur_since(start);
                 }
+                let defined = judge.defined.len();
                 output += &judge.pipeline(pipeline, stdin);
+                if judge.depth == 1
+                    && (pipeline.conditional || pipeline.background || pipeline.commands.len() > 1)
+                {
+                    for name in judge.defined.iter().skip(defined) {
+                        judge
+                            .functions
+                            .get_mut(name)
+                            .into_iter()
+                            .for_each(|it| it.is_certain = false);
+                    }
+                }
             }
             chain.into_iter().for_each(|start| judge.blur_since(start));
             output
@@ -220,12 +236,19 @@ impl<'a> Judge<'a> {
             Kind::Subshell(script) => self.subshell(|judge| judge.script(script, stdin)),
             Kind::Branches(words, branches) => {
                 words.iter().for_each(|word| drop(self.joined(word)));
+                let cwd = self.position.cwd.clone();
                 let branch = |script| {
                     let start = self.journal.len();
                     (self.script(script, stdin), start)
                 };
                 let (outputs, starts): (String, Vec<_>) = branches.iter().map(branch).unzip();
                 starts.first().into_iter().for_each(|start| self.blur_since(*start));
+                // A `cd` that may not have run must not make what follows look disposable.
+                if cwd != self.position.cwd
+                    && matches!(self.place("."), Place::Temp | Place::Regenerable)
+                {
+                    self.position.cwd = UNKNOWN.into();
+                }
                 outputs
             }
             Kind::For { name, list, body } => {
@@ -262,7 +285,13 @@ impl<'a> Judge<'a> {
         self.judge_unused(name);
         self.functions.insert(
             name.into(),
-            Function { body: body.clone(), is_judged: false, is_active: false },
+            Function {
+                body: body.clone(),
+                is_judged: false,
+                is_judged_blind: false,
+                is_active: false,
+                is_certain: self.depth == 1,
+            },
         );
         self.defined.push(name.into());
     }
@@ -282,10 +311,11 @@ impl<'a> Judge<'a> {
     ) -> Option<String> {
         let is_short = self.budget < self.reserve;
         let function = self.functions.get_mut(name).filter(|function| !function.is_active)?;
-        if function.is_judged && is_short {
+        if function.is_judged_blind && is_short {
             return Some(UNKNOWN.into());
         }
         (function.is_judged, function.is_active) = (true, true);
+        function.is_judged_blind |= is_short;
         let body = function.body.clone();
         let outer = std::mem::replace(
             &mut self.position.arguments,

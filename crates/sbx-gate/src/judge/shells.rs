@@ -36,6 +36,7 @@ impl Judge<'_> {
         }
         // Options may come before and after `-c`, and start with a plus too.
         let (mut letters, mut rest) = (String::new(), call.arguments);
+        let mut undoes_n = false;
         while let [option, after @ ..] = rest
             && option.starts_with(['-', '+'])
         {
@@ -50,13 +51,16 @@ impl Judge<'_> {
                 "-" | "--" => break,
                 "--command" => letters.push('c'),
                 "--version" | "--help" => letters.push('n'),
+                // Bash takes its long options with one dash too.
+                "-login" | "-norc" | "-noprofile" | "-noediting" | "-restricted" => {}
+                _ if option.starts_with('+') && option.contains('n') => undoes_n = true,
                 _ if option.starts_with('-') && !is_long => letters += option,
                 _ => {}
             }
         }
         Some(match (rest, call.stdin) {
             // With `-n` it only checks the syntax.
-            _ if letters.contains('n') => String::new(),
+            _ if letters.contains('n') && !undoes_n => String::new(),
             ([script, arguments @ ..], stdin) if letters.contains('c') => self.run_script(
                 script,
                 Some(arguments).filter(|it| !it.is_empty()),

@@ -181,9 +181,9 @@ impl Judge<'_> {
 
     /// Judges `command` with `item` in place of each `place`.
     pub fn run_filled(&mut self, command: &[String], place: &str, item: &str) -> String {
-        if place.is_empty()
-            || !self
-                .spend(command.iter().map(|word| word.matches(place).count() * item.len()).sum())
+        let cost =
+            |word: &String| 1 + word.len() + place.len() + word.matches(place).count() * item.len();
+        if place.is_empty() || !self.spend(0) || !command.iter().all(|word| self.spend(cost(word)))
         {
             return UNKNOWN.into();
         }

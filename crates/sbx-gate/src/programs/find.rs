@@ -20,17 +20,28 @@ pub(super) fn find(judge: &mut Judge<'_>, call: &Call<'_>) -> String {
     // The names that the expression is limited to. `*` stands for a branch with no such limit.
     let (mut names, mut branch, mut commands, mut deletes) =
         (Vec::new(), Vec::new(), Vec::new(), false);
-    let (mut is_negated, mut is_pruned, mut acts) = (false, false, false);
+    let (mut is_negated, mut is_pruned, mut acts, mut has_acted) = (false, false, false, false);
     while let [word, rest @ ..] = expression {
         expression = rest;
         match (word.as_str(), rest) {
-            ("-name" | "-iname", [name, ..]) if !is_negated => branch.push(name.as_str()),
+            // A test that comes after the action does not limit it.
+            ("-name" | "-iname" | "-path" | "-ipath" | "-wholename", [_, rest @ ..])
+                if has_acted =>
+            {
+                expression = rest
+            }
+            ("-empty", _) if has_acted => {}
+            ("-name" | "-iname", [name, ..]) if !is_negated => {
+                branch.push(name.as_str());
+                expression = &rest[1..];
+            }
             ("-path" | "-ipath" | "-wholename", [path, ..]) if !is_negated => {
                 branch.push(path.trim_start_matches(['*', '/']).trim_start_matches("./"))
             }
             ("-empty", _) if !is_negated => branch.push("empty.tmp"),
             ("-prune", _) => is_pruned = true,
-            ("-o" | "-or", _) => {
+            ("-o" | "-or" | ",", _) => {
+                has_acted = false;
                 // `-path x -prune -o ...` leaves that path out.
                 if !std::mem::take(&mut is_pruned) || acts {
                     names.push(branch.last().copied().unwrap_or("*"));
@@ -39,12 +50,12 @@ pub(super) fn find(judge: &mut Judge<'_>, call: &Call<'_>) -> String {
                 }
                 branch.clear();
             }
-            ("-delete", _) => (deletes, acts) = (true, true),
+            ("-delete", _) => (deletes, acts, has_acted) = (true, true, true),
             ("-exec" | "-execdir" | "-ok" | "-okdir", _) => {
                 let length =
                     rest.iter().position(|it| it == ";" || it == "+").unwrap_or(rest.len());
                 commands.push(&rest[..length]);
-                (expression, acts) = (&rest[length..], true);
+                (expression, acts, has_acted) = (&rest[length..], true, true);
             }
             _ => {}
         }
@@ -67,6 +78,9 @@ pub(super) fn find(judge: &mut Judge<'_>, call: &Call<'_>) -> String {
     }
     let mut output = String::new();
     for pattern in &patterns {
+        if !judge.spend(pattern.len() + commands.len()) {
+            break;
+        }
         if deletes {
             check_found(judge, pattern);
         }

@@ -11,7 +11,7 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
         Options::leading(call.arguments, "C c git-dir work-tree namespace config-env super-prefix");
     let Some((command, arguments)) = rest.split_first() else { return };
     for (key, value) in global.values("c").filter_map(|setting| setting.split_once('=')) {
-        if key.strip_prefix("alias.") == Some(command) {
+        if key.strip_prefix("alias.") == Some(command) && judge.spend(arguments.len()) {
             let line = value.strip_prefix('!').map_or_else(|| format!("git {value}"), String::from);
             judge.run_script(
                 &arguments.iter().fold(line, |line, it| line + " " + &quote(it)),

@@ -33,10 +33,15 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
         }
         _ => return,
     };
-    if let (Some(at), "python") =
-        (call.arguments.iter().take(3).position(|it| it == "-m"), language)
-    {
-        judge.run(&call.arguments[at + 1..], None);
+    if let (Some(at), "python") = (
+        call.arguments
+            .iter()
+            .take(3)
+            .take_while(|it| it.starts_with('-') && !it.contains('c'))
+            .position(|it| it == "-m"),
+        language,
+    ) {
+        judge.run_wrapped(&call.arguments[at + 1..], None);
         return;
     }
     let (options, rest) = Options::leading(call.arguments, valued);
@@ -50,7 +55,7 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
             check_code(judge, language, code, Via::Pipe)
         }
         (Some(file), _) if matches!(base_name(file), "manage.py" | "artisan") => {
-            drop(judge.run(rest, None))
+            drop(judge.run_wrapped(rest, None))
         }
         (Some(file), _) => {
             if let Some(code) = judge.written(file) {

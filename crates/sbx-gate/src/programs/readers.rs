@@ -9,7 +9,8 @@ use crate::value::{FOUND, base_name, is_among};
 
 /// The rule against showing the file that `argument` names, if that holds a secret.
 pub(crate) fn secret_file(judge: &Judge<'_>, argument: &str) -> Option<&'static Rule> {
-    if argument.is_empty() || argument.len() > 512 || argument.contains("://") {
+    let argument = argument.strip_prefix("file://").unwrap_or(argument);
+    if argument.is_empty() || argument.len() > 4096 || argument.contains("://") {
         return None;
     }
     let argument = argument.trim_start_matches(FOUND);

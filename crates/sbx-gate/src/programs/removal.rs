@@ -93,11 +93,11 @@ pub(super) fn archive(judge: &mut Judge<'_>, call: &Call<'_>) {
         };
         let folder =
             options.value("C directory").map_or(String::new(), |folder| format!("{folder}/"));
-        options
-            .operands
-            .iter()
-            .skip(own)
-            .for_each(|it| check_tree(judge, &format!("{folder}{it}"), &files::TAR));
+        for operand in options.operands.iter().skip(own) {
+            if judge.spend(folder.len()) {
+                check_tree(judge, &format!("{folder}{operand}"), &files::TAR);
+            }
+        }
         judge.fire_if(options.operands.len() <= own, &files::TAR);
     }
 }

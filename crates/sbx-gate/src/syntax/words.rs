@@ -276,7 +276,12 @@ pub(crate) fn unescape(text: &str) -> String {
             _ => None,
         };
         let (character, length) = decoded.unwrap_or(('\\', 0));
-        out.push(character);
+        // The judge keeps these characters for its own marks.
+        out.push(if matches!(character, '\u{1}'..='\u{6}' | '\u{e}'..='\u{12}') {
+            char::REPLACEMENT_CHARACTER
+        } else {
+            character
+        });
         rest = &after[length..];
     }
     out + rest
