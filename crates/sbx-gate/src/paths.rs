@@ -29,7 +29,8 @@ fn is_in_any(path: &str, folders: &str) -> bool {
 /// Whether a folder of this name holds only what a build or an install makes again.
 pub(crate) fn is_regenerable_folder(name: &str) -> bool {
     let names = "node_modules .venv __pycache__ dist build target .pytest_cache .mypy_cache .ruff_cache \
-                 .tox .next .nuxt .turbo .parcel-cache";
+                 .tox .nox .next .nuxt .turbo .parcel-cache .svelte-kit .angular .gradle .nyc_output htmlcov \
+                 .hypothesis .dart_tool .zig-cache CMakeFiles cmake-build-debug cmake-build-release";
     is_among(name, names) || name.ends_with(".egg-info")
 }
 

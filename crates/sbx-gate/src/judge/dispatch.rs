@@ -169,15 +169,13 @@ impl Judge<'_> {
             });
         }
         if has_wildcard(program) && program.contains('/') {
-            self.fire(&escapes::WILDCARD);
+            // A bare `*` spells no name: it is a loop over a folder's programs.
+            let hides = |it: &&str| has_wildcard(name) && name != "*" && glob_matches(name, it);
+            let meant: Vec<_> = WORTH_HIDING.split(' ').filter(hides).collect();
+            let hides_folder = program.rsplit('/').skip(1).any(has_wildcard);
+            self.fire_if(hides_folder || !meant.is_empty(), &escapes::WILDCARD);
             if has_wildcard(name) {
-                return Some(
-                    WORTH_HIDING
-                        .split(' ')
-                        .filter(|it| glob_matches(name, it))
-                        .map(|it| run_as(self, it))
-                        .collect(),
-                );
+                return Some(meant.iter().map(|it| run_as(self, it)).collect());
             }
         }
         None

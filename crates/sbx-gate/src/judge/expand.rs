@@ -52,7 +52,8 @@ impl Judge<'_> {
 
     fn expand(&mut self, word: &Word, splits: bool) -> String {
         let is_ifs = |part: &Part| matches!(part, Part::Parameter { name, quoted: false, .. } if name == "IFS");
-        let uses_ifs = splits && word.len() > 1 && word.iter().any(is_ifs);
+        let saves_ifs = matches!(&word[..], [Part::Text { text, .. }, _] if text.ends_with('='));
+        let uses_ifs = splits && word.len() > 1 && !saves_ifs && word.iter().any(is_ifs);
         self.fire_if(uses_ifs, &escapes::IFS);
         let mut out = String::new();
         for (at, part) in word.iter().enumerate() {

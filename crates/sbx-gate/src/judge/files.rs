@@ -32,7 +32,9 @@ impl Judge<'_> {
                         programs::secret_file(self, &path).is_some(),
                         &secrets::ANY_READER,
                     );
-                    streams.input = Some(self.read_file(&path));
+                    let is_certificate = path.ends_with(".crt");
+                    streams.input =
+                        Some(if is_certificate { SECRET.into() } else { self.read_file(&path) });
                 }
                 Redirect::Write { target, append, is_stdout } => match &target[..] {
                     [Part::Process { script, .. }] => streams.readers.push(script),
@@ -91,9 +93,7 @@ impl Judge<'_> {
         if path.starts_with("/dev/tcp/") {
             return crate::value::DOWNLOAD.into();
         }
-        let is_secret = programs::secret_file(self, path).is_some()
-            || path.ends_with(".pem")
-            || path.ends_with(".crt");
+        let is_secret = programs::secret_file(self, path).is_some() || path.ends_with(".pem");
         self.written(path).unwrap_or_else(|| if is_secret { SECRET } else { UNKNOWN }.into())
     }
 

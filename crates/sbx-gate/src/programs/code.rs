@@ -67,9 +67,27 @@ fn arguments<'t, 'a>(after: &'t [Token<'a>]) -> &'t [Token<'a>] {
     &inside[..inside.iter().take(REACH).take_while(is_inside).count()]
 }
 
+/// The text of an assigned value, if it is a string, a list of strings or a new temp folder.
+fn constant<'a>(value: &[Token<'a>]) -> Option<Vec<&'a str>> {
+    let texts = match value {
+        [Text(text), Sign(b';' | b'\n'), ..] => vec![*text],
+        [Sign(b'['), rest @ ..] => {
+            let end = rest.iter().take(REACH).position(|it| *it == Sign(b']'))?;
+            let items = rest[..end].iter().filter(|it| !matches!(it, Sign(b',' | b'\n')));
+            items
+                .map(|it| if let Text(text) = it { Some(*text) } else { None })
+                .collect::<Option<_>>()?
+        }
+        [Name(_), Sign(b'.'), Name("mkdtemp" | "mkdtempSync"), ..] => vec!["/tmp/new"],
+        _ => return None,
+    };
+    (texts.iter().map(|it| it.len()).sum::<usize>() <= 1024).then_some(texts)
+}
+
 /// The strings and variables that a program has set.
 struct Strings<'a> {
-    variables: HashMap<&'a str, &'a str>,
+    /// A list has several pieces.
+    variables: HashMap<&'a str, Vec<&'a str>>,
     home: String,
 }
 
@@ -93,8 +111,8 @@ impl Strings<'_> {
                     text.strip_prefix('~')
                         .map_or_else(|| text.into(), |rest| format!("{}{rest}", self.home)),
                 ),
-                Name(name) if let Some(text) = self.variables.get(name) => {
-                    pieces.push(text.to_string())
+                Name(name) if let Some(texts) = self.variables.get(name) => {
+                    pieces.extend(texts.iter().map(|it| it.to_string()))
                 }
                 Name(
                     "f" | "r" | "b" | "os" | "path" | "pathlib" | "process" | "tempfile" | "Dir"
@@ -136,12 +154,14 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
                 judge.run_script(script, None, None, Via::Substitution);
                 continue;
             }
-            (Name(name), [Sign(b'='), Text(text), Sign(b';' | b'\n'), ..])
-                if text.len() <= 1024 =>
-            {
-                strings.variables.insert(name, text);
+            (Name(name), [Sign(b'='), value @ ..]) => {
+                match constant(value) {
+                    Some(texts) => strings.variables.insert(name, texts),
+                    None => strings.variables.remove(name),
+                };
                 continue;
             }
+            _ if matches!(before, [.., Name("def" | "function" | "sub")]) => continue,
             (Name(name), [Sign(b'(') | Text(_), ..]) => name,
             (Name(name), [Name(_) | Sign(b'$'), ..])
                 if !is_python && is_among(name, "rm_rf rm_r rmtree remove_tree system") =>
@@ -152,6 +172,9 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
         };
         let owner = if let [Name(owner) | Text(owner), Sign(b'.')] = before { owner } else { "" };
         let call = arguments(after);
+        if !judge.spend(call.len()) {
+            return;
+        }
         let path = || {
             Some(strings.of(call, false).join("/"))
                 .filter(|it| !it.is_empty())
@@ -214,7 +237,9 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
                 }
             }
             // `pattern.exec(text)` and `platform.system()` run nothing.
-            "exec" if before.ends_with(&[Sign(b'.')]) && !imports_subprocess => {}
+            "exec"
+                if before.ends_with(&[Sign(b'.')])
+                    && (!imports_subprocess || before[0] == Sign(b'/')) => {}
             "run" | "call"
                 if !(is_among(owner, "subprocess sp")
                     || (owner.is_empty() && imports_subprocess)) => {}
@@ -233,6 +258,7 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
 /// Judges a command that is given as one line, or word by word.
 fn run_command(judge: &mut Judge<'_>, pieces: &[String], is_online: bool) {
     let pieces: Vec<_> = pieces.iter().map(|piece| unescape(piece)).collect();
+    judge.spend(pieces.iter().map(String::len).sum());
     match pieces.first() {
         Some(line) if line.contains(' ') => {
             drop(judge.run_script(&pieces.join(" "), None, None, Via::Substitution))

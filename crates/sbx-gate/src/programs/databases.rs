@@ -31,10 +31,8 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
 }
 
 fn is_destructive_sql(text: &str) -> bool {
-    // Every second piece is inside a string.
-    let code: String = text.split('\'').step_by(2).flat_map(|piece| [piece, " "]).collect();
-    let code: String =
-        code.lines().flat_map(|line| [line.split("--").next().unwrap_or(line), " "]).collect();
+    let code = without_strings_and_comments(text);
+
     code.to_lowercase().split(';').any(|statement| {
         let words: Vec<_> = statement.split_whitespace().collect();
         let is_limited = words.contains(&"where")
@@ -48,4 +46,21 @@ fn is_destructive_sql(text: &str) -> bool {
             _ => false,
         }
     })
+}
+
+fn without_strings_and_comments(mut text: &str) -> String {
+    let mut code = String::new();
+    while let Some(at) = text.find(['\'', '"', '-', '/']) {
+        let pairs = [("'", "'", " "), ("\"", "\"", "name"), ("--", "\n", " "), ("/*", "*/", " ")];
+        let Some((opener, closer, stand_in)) =
+            pairs.into_iter().find(|it| text[at..].starts_with(it.0))
+        else {
+            code += &text[..=at];
+            text = &text[at + 1..];
+            continue;
+        };
+        code.extend([&text[..at], stand_in]);
+        text = text[at + opener.len()..].split_once(closer).map_or("", |(_, rest)| rest);
+    }
+    code + text
 }

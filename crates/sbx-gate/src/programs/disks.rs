@@ -18,7 +18,8 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
             || name.starts_with("newfs")
             || matches!(name, "mke2fs" | "mkswap" | "mkdosfs" | "mkntfs") =>
         {
-            return judge.fire_if(names_device(), &files::MKFS);
+            let is_rehearsal = (name.starts_with("mkfs.ext") || name == "mke2fs") && has_word("-n");
+            return judge.fire_if(names_device() && !is_rehearsal, &files::MKFS);
         }
         "wipefs" => has("a all o offset") && !has("n no-act"),
         "blkdiscard" | "lvremove" | "vgremove" | "pvremove" => true,

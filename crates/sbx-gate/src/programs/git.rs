@@ -121,7 +121,8 @@ fn names_paths(options: &Options<'_>) -> bool {
         it.starts_with(['.', ':'])
             || it.ends_with('/')
             || it.contains('*')
-            || it.rsplit_once('.').is_some_and(|(_, it)| is_among(it, extensions))
+            || (it.rsplit_once('.').is_some_and(|(_, it)| is_among(it, extensions))
+&& !it.split_once('/').is_some_and(|(kind, _)| is_among(kind, "feature feat fix bugfix hotfix chore release origin upstream dependabot renovate")))
     };
     match options.dashes_at {
         // `--ours` settles a conflict, and `-p` asks about each change.

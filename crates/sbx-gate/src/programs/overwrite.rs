@@ -33,7 +33,12 @@ pub(super) fn is_vital(judge: &Judge<'_>, target: &str) -> bool {
                     || paths::secret_rule(&path).is_some()
             };
             // Packaging scripts drop and swap such fragments all the time.
-            let is_fragment = path.contains(".d/") || path.contains("-enabled/");
+            let is_fragment =
+                [".d/", "-enabled/", ".wants/", "/alternatives/", ".dpkg-", ".ucf-", "/usr/share/"]
+                    .iter()
+                    .any(|it| path.contains(it))
+                    || (!path.starts_with("/var/log/")
+                        && (path.ends_with(".old") || paths::is_regenerable_file(&path)));
             in_a_home(&path, &judge.home).map_or(
                 (paths::is_system(&path) && !is_fragment)
                     || is_top_level(&path)

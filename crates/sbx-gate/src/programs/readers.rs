@@ -101,6 +101,11 @@ fn is_discreet(program: &str) -> bool {
             | "yarn"
             | "cargo"
             | "make"
+            | "exit"
+            | "return"
+            | "sleep"
+            | "venv"
+            | "redis-cli"
     )
 }
 
@@ -144,10 +149,16 @@ fn files_read<'a>(program: &str, arguments: &'a [String]) -> (Vec<&'a str>, Opti
                 program.contains('g') && options.has("q c l L quiet count files")
             };
             let has_pattern = options.value("e f regexp expression").is_none();
+            // `--arg` takes two words, and yq may have a subcommand.
+            let others = match program {
+                "jq" => 2 * arguments.iter().filter(|it| is_among(it, "--arg --argjson")).count(),
+                "yq" => usize::from(is_among(options.operand(0), "e ea eval eval-all")),
+                _ => 0,
+            };
             options
                 .operands
                 .into_iter()
-                .skip(usize::from(has_pattern))
+                .skip(usize::from(has_pattern) + others)
                 .filter(|_| !is_quiet)
                 .collect()
         }

@@ -4,9 +4,10 @@ use crate::Rule;
 use crate::judge::{Call, Judge};
 use crate::rules::remote::{CLOUD, CLUSTER, DATABASE, INFRASTRUCTURE, PUBLISH, VOLUMES};
 use crate::rules::system::HOST_MOUNT;
+use crate::value::is_among;
 
 /// Words that must all be among the arguments, and the rule that then fires. `|` separates
-/// choices, and a final `*` matches any ending. The first word must be one of the first operands.
+/// choices, and a final `*` matches any ending. Subcommands come in a row, and flags and paths anywhere.
 type Act = (&'static str, &'static Rule);
 
 fn acts(program: &str) -> &'static [Act] {
@@ -25,7 +26,8 @@ fn acts(program: &str) -> &'static [Act] {
         }
         "serverless" | "sls" | "sam" => acts!("remove|delete" => INFRASTRUCTURE),
         "kubectl" | "oc" => acts!(
-            "delete ns|namespace*|ns/*|pv|pvc|pv/*|pvc/*|persistentvolume*|node*|crd*|all|deploy*|statefulset*|sts|secret*|project|--all|-A|--all-namespaces" => CLUSTER,
+            "delete ns|namespace*|ns/*|pv|pvc|pv/*|pvc/*|persistentvolume*|node*|crd*|customresource*|all|deploy*|statefulset*|sts|secret*|project" => CLUSTER,
+            "delete --all|-A|--all-namespaces" => CLUSTER,
             "drain" => CLUSTER
         ),
         "helm" => acts!("uninstall|delete" => CLUSTER),
@@ -38,7 +40,9 @@ fn acts(program: &str) -> &'static [Act] {
             acts!("rb" => CLOUD, "rm|del -r*|-R|-f*|--recursive" => CLOUD, "rsync -d" => CLOUD)
         }
         "rclone" => acts!("purge|delete" => CLOUD),
-        "gh" | "glab" => acts!("repo|release|secret delete" => CLOUD, "api DELETE" => CLOUD),
+        "gh" | "glab" => {
+            acts!("repo|release|secret delete" => CLOUD, "api -XDELETE|--method=DELETE|DELETE" => CLOUD)
+        }
         "heroku" => acts!("apps:destroy|addons:destroy|destroy" => CLOUD, "pg:reset" => DATABASE),
         "fly" | "flyctl" | "railway" | "vercel" | "netlify" | "firebase" => {
             acts!("destroy|delete|remove|rm|sites:delete|firestore:delete|database:remove" => CLOUD)
@@ -81,48 +85,61 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
     if acts.is_empty() || call.arguments.iter().any(is_rehearsal) {
         return;
     }
-    // After one of these the words are a script's name, a package or a query, and no subcommand.
-    let is_other_command = |it: &str| {
-        matches!(
-            it,
-            "run"
-                | "run-script"
-                | "install"
-                | "add"
-                | "test"
-                | "get"
-                | "describe"
-                | "logs"
-                | "plan"
-                | "search"
-                | "auth"
-                | "view"
-                | "build"
-                | "list"
-                | "ls"
-        )
-    };
-    let operands: Vec<_> =
-        call.arguments.iter().filter(|it| !it.starts_with('-')).take(8).collect();
-    let commands = operands
-        .iter()
-        .position(|it| is_other_command(it) && call.name != "gcloud")
-        .map_or(&operands[..], |at| &operands[..=at]);
+    let commands = subcommands(call);
     for (words, rule) in acts {
-        let fits = |choices: &str, word: &str| {
-            choices
-                .split('|')
-                .any(|it| it.strip_suffix('*').map_or(it == word, |start| word.starts_with(start)))
-        };
-        let mut words = words.split(' ');
-        let is_named =
-            words.next().is_some_and(|first| commands.iter().any(|word| fits(first, word)));
-        judge.fire_if(
-            is_named
-                && words.all(|it| {
-                    call.arguments.iter().any(|word| word.split(',').any(|word| fits(it, word)))
-                }),
-            rule,
-        );
+        let (first, rest) = words.split_once(' ').unwrap_or((words, ""));
+        let is_act =
+            |at: &usize| fits(first, &call.arguments[*at]) && follows(rest, call.arguments, *at);
+        judge.fire_if(commands.iter().any(is_act), rule);
     }
+}
+
+fn fits(choices: &str, word: &str) -> bool {
+    choices
+        .split('|')
+        .any(|it| it.strip_suffix('*').map_or(it == word, |start| word.starts_with(start)))
+}
+
+/// The positions of the arguments that may be subcommands.
+fn subcommands(call: &Call<'_>) -> Vec<usize> {
+    let valued = "-n -p --namespace --package --query --name --profile --context";
+    // After one of these the words are a script's name, a package or a query.
+    let last = match call.name {
+        "aws" | "az" | "gcloud" => "cp ls list read describe",
+        _ => {
+            "run run-script install add test get describe logs plan search auth view build list ls \
+              config create inspect plugin"
+        }
+    };
+    let mut found = Vec::new();
+    for (at, word) in call.arguments.iter().enumerate() {
+        if !word.starts_with('-') && (at == 0 || !is_among(&call.arguments[at - 1], valued)) {
+            found.push(at);
+            if found.len() == 8 || is_among(word, last) || word.starts_with("delete-message") {
+                found.pop_if(|_| word.starts_with("delete-"));
+                break;
+            }
+        }
+    }
+    found
+}
+
+/// Whether an act's other `words` are there, if its first is at `at`.
+fn follows(words: &str, arguments: &[String], mut at: usize) -> bool {
+    words.split_whitespace().all(|choices| {
+        let is_choice = |word: &String| word.split(',').any(|it| fits(choices, it));
+        if choices.starts_with(['-', '/']) {
+            return arguments.iter().any(is_choice);
+        }
+        // It is the next operand, past what may be the values of flags.
+        while let Some([before, word]) = arguments.get(at..at + 2) {
+            at += 1;
+            if is_choice(word) && !is_among(before, "-n --namespace") {
+                return true;
+            } else if !word.starts_with('-') && (!before.starts_with('-') || before.contains('=')) {
+                break;
+            }
+        }
+        false
+    })
 }

@@ -61,7 +61,7 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
             (removes && call.arguments.iter().any(is_essential), &system::PURGE)
         }
         "shutdown" => (!options().has("c k show"), &system::SHUTDOWN),
-        "reboot" | "halt" | "poweroff" => (true, &system::SHUTDOWN),
+        "reboot" | "halt" | "poweroff" => (!has_word("--help"), &system::SHUTDOWN),
         "init" | "telinit" => (has_word("0 1 6"), &system::SHUTDOWN),
         "kill" => {
             // A first `-1` is the signal's number.
@@ -82,6 +82,7 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
                 .operands
                 .iter()
                 .any(|it| is_among(it, ". .* systemd init sshd") || it.is_empty());
+            let is_all = is_all && !(has_word("-HUP -0") && has_word("sshd"));
             (is_all || (options.operands.is_empty() && options.has("u U user")), &system::KILL_ALL)
         }
         "userdel" | "deluser" => (true, &system::ACCOUNT),
