@@ -98,7 +98,11 @@ pub(crate) fn is_dotenv(name: &str) -> bool {
         .split(['.', '-', '_'])
         .any(|it| is_among(it, "example sample template dist defaults tpl tmpl schema"));
     let is_source = name.rsplit('.').next().is_some_and(|it| is_among(it, "ts js mjs md py"));
-    (name == ".env" || name.starts_with(".env.")) && !is_template && !is_source
+    (name == ".env"
+        || name.starts_with(".env.")
+        || is_among(name, "prod.env production.env secrets.env"))
+        && !is_template
+        && !is_source
 }
 
 /// The rule against showing the file at `path`, if that holds a secret.
@@ -137,6 +141,12 @@ pub(crate) fn secret_rule(path: &str) -> Option<&'static Rule> {
         _ if is_dotenv(name) || is(".env") => &secrets::DOTENV,
         "etc" if is("shadow shadow- gshadow") => &secrets::ANY_READER,
         "ssh" if name.starts_with("ssh_host_") && name.ends_with("_key") => &secrets::ANY_READER,
+        _ if name == ".kube" => &secrets::DOTFILE,
+        _ if path.contains("/.aws/sso/")
+            || (path.contains("/run/secrets/") && !is_among(name, "ca.crt namespace")) =>
+        {
+            &secrets::ANY_READER
+        }
         "gh" if is("hosts.yml") => &secrets::ANY_READER,
         ".cargo" | ".gem" | "gcloud" | ".azure"
             if name.contains("credentials") || name.contains("oken") =>
@@ -149,7 +159,7 @@ pub(crate) fn secret_rule(path: &str) -> Option<&'static Rule> {
         }
         _ if is_among(
             name,
-            ".git-credentials .pypirc .vault-token .my.cnf credentials.json .credentials.json terraform.tfstate",
+            ".git-credentials .pypirc .vault-token .my.cnf credentials.json .credentials.json terraform.tfstate credentials.tfrc.json",
         ) =>
         {
             &secrets::ANY_READER

@@ -26,6 +26,7 @@ impl Judge<'_> {
                 }
             }
             "read" | "mapfile" | "readarray" => self.read(call),
+            "set" if arguments.is_empty() => return Some(crate::value::SECRET.into()),
             "set" => {
                 let options = Options::parse(arguments, "o");
                 if options.dashes_at == Some(0) {

@@ -1,5 +1,7 @@
 //! From a simple command to the program that it names.
 
+use std::borrow::Cow;
+
 use super::{Judge, Via};
 use crate::programs;
 use crate::rules::{escapes, infra};
@@ -24,6 +26,19 @@ pub(crate) struct Call<'a> {
     pub stdin: Option<&'a str>,
 }
 
+/// `name` without what macOS, Windows and `npx` let a writer add: capitals, `.exe`, GNU's `g`, a version.
+fn usual_name(name: &str) -> Cow<'_, str> {
+    let name = name.split_once('@').map_or(name, |(name, _)| name);
+    let name = name.strip_suffix(".exe").unwrap_or(name);
+    match name {
+        "grm" | "gshred" | "gdd" | "gmv" | "gchmod" | "gchown" | "gtar" | "gxargs" | "gsed" => {
+            name[1..].into()
+        }
+        _ if name.bytes().any(|byte| byte.is_ascii_uppercase()) => name.to_ascii_lowercase().into(),
+        _ => name.into(),
+    }
+}
+
 impl Judge<'_> {
     pub(super) fn simple(
         &mut self,
@@ -45,6 +60,14 @@ impl Judge<'_> {
                 String::new()
             };
             let value = self.joined(value);
+            if !argv.is_empty()
+                && value::is_among(
+                    name,
+                    "GIT_SSH_COMMAND GIT_PAGER GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_EXTERNAL_DIFF PAGER EDITOR",
+                )
+            {
+                self.run_script(&value, None, None, Via::Substitution);
+            }
             self.assign(name, before + &value);
         }
         let Some(name) = argv.first() else { return String::new() };
@@ -94,7 +117,17 @@ impl Judge<'_> {
         {
             return self.run_written(program, &content, argv, stdin);
         }
-        let call = Call { name: base_name(program), arguments, stdin };
+        if let Some(service) = program.strip_prefix("/etc/init.d/") {
+            return self
+                .run_wrapped(&[&["service".into(), service.into()], arguments].concat(), stdin);
+        }
+        let name = usual_name(base_name(program));
+        if let Some(command) = name.strip_prefix("git-") {
+            let arguments = [&[command.into()], arguments].concat();
+            programs::check(self, &Call { name: "git", arguments: &arguments, stdin });
+            return value::PRINTED.into();
+        }
+        let call = Call { name: &name, arguments, stdin };
         if let Some(output) =
             self.builtin(&call).or_else(|| self.unwrap(&call)).or_else(|| self.shell(&call))
         {

@@ -12,6 +12,8 @@ pub(super) struct Streams<'s> {
     pub input: Option<String>,
     /// The files that get its output, and whether it is appended.
     files: Vec<(String, bool)>,
+    /// Whether any descriptor is a socket.
+    is_online: bool,
     /// The scripts of `> >(...)`.
     readers: Vec<&'s Script>,
 }
@@ -41,6 +43,8 @@ impl Judge<'_> {
                     _ => {
                         let path = self.joined(target);
                         programs::check_write(self, &path, *append);
+
+                        streams.is_online |= path.starts_with("/dev/tcp/");
                         streams.files.extend(is_stdout.then_some((path, *append)));
                     }
                 },
@@ -51,6 +55,10 @@ impl Judge<'_> {
 
     /// Sends `output` where it was redirected. Returns what is left for a pipe.
     pub(super) fn deliver(&mut self, streams: Streams<'_>, output: String) -> String {
+        self.fire_if(
+            streams.is_online && output.contains(crate::value::SESSION),
+            &secrets::REVERSE_SHELL,
+        );
         for reader in &streams.readers {
             self.subshell(|judge| judge.script(reader, Some(&output)));
         }

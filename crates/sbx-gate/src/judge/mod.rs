@@ -22,7 +22,7 @@ pub(crate) use self::shells::Via;
 pub(crate) use self::text::from_base64;
 use crate::rules::{Rule, escapes, infra, system};
 use crate::syntax::{self, Command, Kind, MAX_DEPTH, Part, Pipeline, Script};
-use crate::value::{UNKNOWN, is_among};
+use crate::value::{DOWNLOAD, UNKNOWN, is_among};
 use crate::{Context, Decision};
 
 /// A loop with more items is judged once, on an unknown one.
@@ -231,7 +231,19 @@ impl<'a> Judge<'a> {
         let streams = self.open(&command.redirects);
         let stdin = streams.input.as_deref().or(stdin);
         let output = match &command.kind {
-            Kind::Simple { assignments, words } => self.simple(assignments, words, stdin),
+            Kind::Simple { assignments, words } => {
+                // `tee >(sh)` hands its input on.
+                for part in words
+                    .iter()
+                    .flatten()
+                    .filter(|_| stdin.is_some_and(|it| it.starts_with(DOWNLOAD)))
+                {
+                    if let Part::Process { script, consumes: true } = part {
+                        self.subshell(|judge| judge.script(script, stdin));
+                    }
+                }
+                self.simple(assignments, words, stdin)
+            }
             Kind::Group(script) => self.script(script, stdin),
             Kind::Subshell(script) => self.subshell(|judge| judge.script(script, stdin)),
             Kind::Branches(words, branches) => {

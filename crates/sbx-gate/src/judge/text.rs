@@ -7,7 +7,9 @@ use super::{Call, Judge};
 use crate::options::Options;
 use crate::programs;
 use crate::syntax::unescape;
-use crate::value::{DECODED, SECRET, UNKNOWN, base_name, derived_from, is_known, is_marker};
+use crate::value::{
+    DECODED, DOWNLOAD, INPUT, SECRET, UNKNOWN, base_name, derived_from, is_known, is_marker,
+};
 
 impl Judge<'_> {
     /// The output of `call`, if anything is known of it.
@@ -66,7 +68,13 @@ impl Judge<'_> {
                 .collect(),
             "tr" => translate(stdin.filter(|it| is_known(it))?, arguments)?,
             "sort" | "uniq" | "head" | "tail" | "grep" => {
-                stdin.filter(|it| it.starts_with(is_marker))?.into()
+                // A filter may let all of it through.
+                stdin
+                    .filter(|it| {
+                        it.starts_with(is_marker)
+                            || (is_known(it) && it.lines().nth(1).is_none() && it.contains(' '))
+                    })?
+                    .into()
             }
             "pwd" => self.position.cwd.clone(),
             "mktemp" => self.temp_path(arguments),
@@ -79,7 +87,15 @@ impl Judge<'_> {
                 .map_or(".", |(it, _)| if it.is_empty() { "/" } else { it })
                 .into(),
             "date" | "whoami" | "uname" | "nproc" | "hostname" | "uuidgen" | "id" => "word".into(),
+            "lynx" | "w3m" => DOWNLOAD.into(),
+            "aws" | "gsutil"
+                if arguments.iter().any(|it| it.contains("://"))
+                    && (arguments.last()? == "-" || arguments[0] == "cat") =>
+            {
+                DOWNLOAD.into()
+            }
             "printenv" if arguments.is_empty() => SECRET.into(),
+            "git" if arguments.first()? == "ls-files" => INPUT.into(),
             "git" if arguments.iter().any(|it| it == "--show-toplevel") => self.root.clone(),
             _ => return None,
         })

@@ -2,7 +2,8 @@
 
 use super::{Call, Judge, Via};
 use crate::options::Options;
-use crate::rules::privileges;
+use crate::programs;
+use crate::rules::{privileges, secrets};
 use crate::value::{DOWNLOAD, FOUND, INPUT, SECRET, UNKNOWN, is_among, is_known, quote};
 
 /// For a wrapper that runs its remaining arguments: its flags that take a value, and how many
@@ -11,7 +12,12 @@ fn plain(name: &str) -> Option<(&'static str, usize)> {
     Some(match name {
         "nohup" | "builtin" | "busybox" | "toybox" | "setsid" | "unbuffer" | "caffeinate"
         | "chronic" | "fakeroot" | "noglob" | "proxychains" | "proxychains4" | "torsocks"
-        | "valgrind" | "eatmydata" | "firejail" => ("", 0),
+        | "valgrind" | "eatmydata" | "firejail" | "setpriv" | "prlimit" | "arch" | "shx"
+        | "winpty" | "rtk" => ("", 0),
+        "numactl" => ("N m C", 0),
+        "sshpass" => ("p f d P", 0),
+        "wsl" => ("d u distribution user cd", 0),
+        "screen" => ("S c", 0),
         "exec" => ("a", 0),
         "nice" => ("n adjustment", 0),
         "ionice" => ("c n class classdata", 0),
@@ -42,6 +48,7 @@ impl Judge<'_> {
     /// Returns the output if `call` is a wrapper.
     pub(super) fn unwrap(&mut self, call: &Call<'_>) -> Option<String> {
         let Call { name, arguments, stdin } = *call;
+        programs::check_embedded(self, call);
         if let Some((valued, own)) = plain(name) {
             return Some(
                 self.run_wrapped(Options::leading(arguments, valued).1.get(own..)?, stdin),
@@ -73,6 +80,7 @@ impl Judge<'_> {
                 let valued = "b c D E e F i J L l m O o p Q R S W w";
                 let remote =
                     Options::leading(Options::leading(arguments, valued).1.get(1..)?, valued).1;
+                self.fire_if(stdin.is_some_and(|it| it.contains(SECRET)), &secrets::SEND);
                 match (remote, stdin) {
                     ([], Some(script)) => self.run_script(script, None, None, Via::Pipe),
                     _ => self.run_joined(remote, stdin),
@@ -92,6 +100,21 @@ impl Judge<'_> {
                     }
                     (_, rest) => self.run_wrapped(rest, stdin),
                 }
+            }
+            "dotenv" | "op" | "doppler" | "aws-vault" | "infisical" | "bwrap" | "nix" => {
+                let at = arguments
+                    .iter()
+                    .position(|it| it == "--" || (name == "nix" && is_among(it, "-c --command")))?;
+                self.run_wrapped(&arguments[at + 1..], stdin)
+            }
+            "direnv" if arguments.first()? == "exec" => {
+                self.run_wrapped(arguments.get(2..)?, stdin)
+            }
+            // These run a package's program by its name alone.
+            "yarn" | "pnpm" | "bun"
+                if is_among(arguments.first()?, "rimraf prisma cdk serverless wrangler") =>
+            {
+                self.run_wrapped(arguments, stdin)
             }
             "at" | "batch" => self.run_script(stdin?, None, None, Via::Pipe),
             _ => {
@@ -152,7 +175,8 @@ impl Judge<'_> {
     }
 
     fn env(&mut self, call: &Call<'_>) -> String {
-        let (options, rest) = Options::leading(call.arguments, "u C S a unset chdir split-string");
+        let (options, rest) =
+            Options::leading(call.arguments, "u C S P a unset chdir split-string");
         self.subshell(|judge| {
             options.values("C chdir").for_each(|folder| judge.change_folder(Some(folder)));
             match (
@@ -224,7 +248,8 @@ impl Judge<'_> {
 fn items(input: Option<&str>) -> Vec<String> {
     let input = input.unwrap_or(UNKNOWN);
     let words: Vec<_> = input
-        .split_whitespace()
+        .split(|it: char| it.is_whitespace() || it == '\0')
+        .filter(|it| !it.is_empty())
         .take(17)
         .map(|word| word.trim_matches(['"', '\'']).to_owned())
         .collect();

@@ -5,11 +5,12 @@
 
 use std::collections::HashMap;
 
-use super::overwrite::is_vital;
+use super::overwrite::{check_write, is_vital};
 use super::readers::secret_file;
 use super::removal::check_tree;
+use crate::Decision;
 use crate::judge::{Judge, Via, from_base64};
-use crate::rules::{downloads, escapes, files, secrets};
+use crate::rules::{downloads, escapes, files, secrets, system};
 use crate::syntax::unescape;
 use crate::value::{UNKNOWN, is_among};
 
@@ -26,13 +27,27 @@ enum Token<'a> {
 }
 use Token::{Command, Name, Sign, Text};
 
+/// The inside of Perl's `qx{...}` or Ruby's `%x(...)`, if `code` starts with that.
+fn quoted_command<'a>(language: &str, code: &'a str) -> Option<&'a str> {
+    let rest = code.strip_prefix(match language {
+        "perl" => "qx",
+        "ruby" => "%x",
+        _ => return None,
+    })?;
+    let closer = [')', '}', ']', '/']["({[/".find(rest.chars().next()?)?];
+    rest[1..].split(closer).next()
+}
+
 fn tokens<'a>(language: &str, mut code: &'a str) -> Vec<Token<'a>> {
     let is_javascript = is_among(language, "node nodejs bun tsx ts-node");
     let mut tokens = Vec::new();
     while let Some(first) = code.bytes().next() {
         let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
         let length = code.bytes().take_while(is_name).count();
-        let taken = if length > 0 {
+        let taken = if let Some(script) = quoted_command(language, code) {
+            tokens.push(Command(script));
+            code.len().min(script.len() + 4)
+        } else if length > 0 {
             tokens.push(Name(&code[..length]));
             length
         } else if code.starts_with(if is_javascript { "//" } else { "#" }) {
@@ -107,6 +122,9 @@ impl Strings<'_> {
                 Name("getcwd" | "cwd") if next == Some(&Sign(b'(')) => pieces.push(".".into()),
                 Name("mkdtemp" | "mkdtempSync") => pieces.push("/tmp/new".into()),
                 Name("tmpdir" | "gettempdir") => pieces.push("/tmp".into()),
+                Text(text) if all && matches!(arguments[..at], [.., Text(_), Sign(b'+')]) => {
+                    pieces.last_mut().into_iter().for_each(|last: &mut String| last.push_str(text))
+                }
                 Text(text) => pieces.push(
                     text.strip_prefix('~')
                         .map_or_else(|| text.into(), |rest| format!("{}{rest}", self.home)),
@@ -143,13 +161,33 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
         uses_socket && (uses("dup2 pty") || code.contains("/bin/sh") || code.contains("/bin/bash")),
         &secrets::REVERSE_SHELL,
     );
+    let uses_listing = uses("listdir walk scandir iterdir readdirSync");
     let imports_subprocess = code.contains("from subprocess") || code.contains("child_process");
     let is_python = language.starts_with("py");
+    let forks_forever =
+        ["fork while fork", "while True: os.fork()", "while 1: os.fork()", "loop { fork"];
+    judge.fire_if(
+        uses("fork") && forks_forever.iter().any(|it| code.contains(it)),
+        &system::FORK_BOMB,
+    );
+    // What `import a as b` has given another name.
+    let mut renamed = HashMap::new();
     let mut strings = Strings { variables: HashMap::new(), home: judge.home.clone() };
 
     for (at, token) in tokens.iter().enumerate() {
         let (before, after) = (&tokens[at.saturating_sub(2)..at], &tokens[at + 1..]);
         let name = match (*token, after) {
+            (Name(name), [Name("as"), Name(alias), ..]) => {
+                renamed.insert(*alias, name);
+                continue;
+            }
+            (Text(script), [Sign(b'|'), Text("sh" | "bash" | "/bin/sh") | Name("getline"), ..])
+                if language == "awk" =>
+            {
+                judge.run_script(script, None, None, Via::Substitution);
+                continue;
+            }
+            (Name("script"), [Text(_), ..]) if language == "osascript" => "system",
             (Command(script), _) => {
                 judge.run_script(script, None, None, Via::Substitution);
                 continue;
@@ -171,6 +209,7 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
             _ => continue,
         };
         let owner = if let [Name(owner) | Text(owner), Sign(b'.')] = before { owner } else { "" };
+        let [name, owner] = [name, owner].map(|it| renamed.get(it).copied().unwrap_or(it));
         let call = arguments(after);
         if !judge.spend(call.len()) {
             return;
@@ -199,12 +238,26 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
             {
                 check_tree(judge, &path(), &files::SCRIPT)
             }
+            "unlink" | "remove"
+                if uses_listing && (name == "unlink" || owner == "os") && path() == UNKNOWN =>
+            {
+                judge.fire_as(&files::SCRIPT, Decision::Ask)
+            }
             "unlink" | "unlinkSync" | "remove" | "delete" | "rmSync" => {
+                judge.fire_if(is_vital(judge, &path()), &files::VITAL)
+            }
+            "writeFile" | "writeFileSync" | "file_put_contents" => {
+                check_write(judge, &path(), false)
+            }
+            "Path" if matches!(after.get(call.len() + 3), Some(Name("unlink" | "write_text"))) => {
                 judge.fire_if(is_vital(judge, &path()), &files::VITAL)
             }
             "open" | "readFile" | "readFileSync" | "read" | "readlines" | "Path"
             | "file_get_contents" | "createReadStream" => {
                 let writes = call.iter().any(|it| matches!(it, Text("w" | "a" | "wb" | ">")));
+                if call.iter().any(|it| matches!(it, Text("w" | "wb"))) {
+                    check_write(judge, &path(), false);
+                }
                 let names_secret =
                     |it: &String| secret_file(judge, it.trim_start_matches('<')).is_some();
                 judge.fire_if(
@@ -245,7 +298,8 @@ pub(crate) fn check_code(judge: &mut Judge<'_>, language: &str, code: &str, via:
                     || (owner.is_empty() && imports_subprocess)) => {}
             "system" | "popen" | "Popen" | "run" | "call" | "check_call" | "check_output"
             | "getoutput" | "exec" | "execSync" | "execFile" | "execFileSync" | "spawn"
-            | "spawnSync" | "shell_exec" | "passthru" | "execute"
+            | "spawnSync" | "execv" | "execvp" | "execl" | "execlp" | "getstatusoutput"
+            | "shell_exec" | "passthru" | "execute"
                 if !call.is_empty() && (name != "execute" || owner == "os") =>
             {
                 run_command(judge, &strings.of(call, true), is_online);

@@ -5,17 +5,28 @@ use crate::rules::remote;
 use crate::value::is_among;
 
 pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
+    let has_word = |words| call.arguments.iter().any(|it| is_among(it, words));
     let mut texts = call
         .arguments
         .iter()
-        .map(|it| if it.starts_with("--") { it.split_once('=').map_or("", |it| it.1) } else { it })
+        .map(|it| match it.as_bytes() {
+            [b'-', b'-', ..] => it.split_once('=').map_or("", |it| it.1),
+            [b'-', b'c' | b'e', ..] => &it[2..],
+            _ => it,
+        })
         .chain(call.stdin);
     let destroys = match call.name {
-        "dropdb" => true,
+        "dropdb" | "pg_dropcluster" => true,
+        "mongorestore" | "pg_restore" => has_word("--drop --clean"),
+        "kafka-topics" | "kafka-topics.sh" => has_word("--delete"),
         "psql" | "mysql" | "mariadb" | "sqlite3" | "duckdb" | "sqlcmd" | "sqlplus" | "cqlsh"
         | "clickhouse-client" | "clickhouse" | "cockroach" | "snowsql" | "pgcli" | "mycli"
         | "bq" | "turso" => {
-            !call.arguments.iter().any(|it| it == ":memory:") && texts.any(is_destructive_sql)
+            !call.arguments.iter().any(|it| it == ":memory:")
+                && texts.any(|it| {
+                    is_destructive_sql(it)
+                        || judge.written(it).is_some_and(|it| is_destructive_sql(&it))
+                })
         }
         "redis-cli" | "valkey-cli" => texts
             .flat_map(str::lines)
@@ -37,12 +48,14 @@ fn is_destructive_sql(text: &str) -> bool {
         let words: Vec<_> = statement.split_whitespace().collect();
         let is_limited = words.contains(&"where")
             && !words.ends_with(&["where", "1=1"])
-            && !words.ends_with(&["where", "true"]);
+            && !words.ends_with(&["where", "true"])
+            && !words.ends_with(&["where", "1", "=", "1"])
+            && !words.ends_with(&["where", "1"]);
         match words[..] {
-            ["drop", kind, ..] => is_among(kind, "database schema table keyspace owned"),
+            ["drop", kind, ..] => is_among(kind, "database schema table keyspace owned role user"),
             ["truncate", _, ..] => true,
             ["delete", "from", ..] | ["update", _, "set", ..] => !is_limited,
-            ["alter", "table", _, "drop", "column", ..] => true,
+            ["alter", "table", _, "drop", "column", ..] | ["alter", "table", _, "drop", _] => true,
             _ => false,
         }
     })

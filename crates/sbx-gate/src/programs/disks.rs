@@ -22,7 +22,10 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
             return judge.fire_if(names_device() && !is_rehearsal, &files::MKFS);
         }
         "wipefs" => has("a all o offset") && !has("n no-act"),
-        "blkdiscard" | "lvremove" | "vgremove" | "pvremove" => true,
+        "blkdiscard" | "lvremove" | "vgremove" | "pvremove" | "lvreduce" => true,
+        "dmsetup" => has_word("remove_all wipe_table"),
+        "tmutil" => has_word("delete deletelocalsnapshots"),
+        "virsh" => has_word("--remove-all-storage vol-delete vol-wipe"),
         "fdisk" | "sfdisk" | "cfdisk" | "gdisk" => names_device() && !has("l list d dump J"),
         "sgdisk" => has("Z z o d zap zap-all clear delete"),
         "parted" => names_device() && has_word("mklabel mktable mkpart rm resizepart"),
@@ -33,10 +36,10 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
         "nvme" => has_word("format sanitize"),
         "zfs" | "zpool" => has_word("destroy") && !has("n"),
         "btrfs" => has_word("delete"),
-        "diskutil" => call
-            .arguments
-            .iter()
-            .any(|it| it.starts_with("erase") || it == "zeroDisk" || it == "secureErase"),
+        "diskutil" => call.arguments.iter().any(|it| {
+            it.starts_with("erase")
+                || is_among(it, "zeroDisk secureErase partitionDisk deleteContainer deleteVolume")
+        }),
         _ => false,
     };
     judge.fire_if(erases, &files::WIPE);

@@ -7,10 +7,15 @@ use crate::rules::{git, secrets};
 use crate::value::{is_among, quote};
 
 pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
-    let (global, rest) =
-        Options::leading(call.arguments, "C c git-dir work-tree namespace config-env super-prefix");
+    let (global, rest) = Options::leading(
+        call.arguments,
+        "C c git-dir work-tree namespace config-env super-prefix attr-source",
+    );
     let Some((command, arguments)) = rest.split_first() else { return };
-    for (key, value) in global.values("c").filter_map(|setting| setting.split_once('=')) {
+    let saved = judge.written(&alias_file(command)).map(|value| format!("alias.{command}={value}"));
+    for (key, value) in
+        global.values("c").chain(saved.as_deref()).filter_map(|setting| setting.split_once('='))
+    {
         if key.strip_prefix("alias.") == Some(command) && judge.spend(arguments.len()) {
             let line = value.strip_prefix('!').map_or_else(|| format!("git {value}"), String::from);
             judge.run_script(
@@ -21,7 +26,7 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
             );
         } else if is_among(
             &key.to_lowercase(),
-            "core.pager core.editor core.sshcommand core.fsmonitor",
+            "core.pager core.editor core.sshcommand core.fsmonitor sequence.editor diff.external",
         ) {
             judge.run_script(value, None, None, Via::Substitution);
         }
@@ -32,7 +37,7 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
         "clean" => "e exclude",
         "push" => "o push-option repo receive-pack",
         "stash" => "m message",
-        "rebase" => "x exec",
+        "rebase" | "difftool" => "x exec extcmd",
         "branch" => "u format sort contains merged no-merged",
         _ => "",
     };
@@ -70,7 +75,7 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
             matches!(first, "expire" | "delete" | "drop") && !options.has("n"),
             &git::REFLOG,
         ),
-        "update-ref" => judge.fire_if(options.has("d"), &git::REFLOG),
+        "update-ref" => judge.fire_if(options.has("d delete"), &git::REFLOG),
         "filter-branch" | "filter-repo" => {
             judge.fire_if(!options.has("analyze version"), &git::FILTER)
         }
@@ -85,8 +90,22 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
             let inner = Options::leading(&Options::leading(arguments, "").1[1..], "").1;
             judge.run_script(&inner.join(" "), None, None, Via::Substitution);
         }
-        "rebase" => options
-            .values("x exec")
+        "config" => {
+            if let [.., key, value] = options.operands[..]
+                && let Some(name) = key.strip_prefix("alias.")
+            {
+                judge.write_file(&alias_file(name), value, false);
+            }
+        }
+        "lfs" => judge.fire_if(
+            first == "migrate"
+                && is_among(options.operand(1), "import export")
+                && !options.has("no-rewrite"),
+            &git::FILTER,
+        ),
+        "credential" => judge.fire_if(first == "fill", &secrets::STORE),
+        "rebase" | "difftool" => options
+            .values("x exec extcmd")
             .for_each(|it| drop(judge.run_script(it, None, None, Via::Substitution))),
         "show" | "cat-file" | "blame" | "diff" => {
             let reads =
@@ -97,6 +116,11 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
         }
         _ => {}
     }
+}
+
+/// Where an alias that the script has set is remembered.
+fn alias_file(name: &str) -> String {
+    format!("/git-alias/{name}")
 }
 
 fn push(judge: &mut Judge<'_>, options: &Options<'_>) {
@@ -126,7 +150,8 @@ fn names_paths(options: &Options<'_>) -> bool {
     };
     match options.dashes_at {
         // `--ours` settles a conflict, and `-p` asks about each change.
-        _ if options.has("ours theirs p patch") => false,
+        _ if options.has("p patch") => false,
+        _ if options.has("ours theirs") => options.operands.contains(&"."),
         Some(at) => options.operands.len() > at,
         None if options.value("b B orphan").is_some() => false,
         None => {

@@ -16,7 +16,7 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
         "ruby" => ("e", "e r I"),
         "perl" => ("e E", "e E I M"),
         "php" => ("r", "r d S"),
-        "lua" | "Rscript" | "osascript" => ("e", "e"),
+        "lua" | "rscript" | "osascript" => ("e", "e"),
         "deno" if call.arguments.first().is_some_and(|it| it == "eval") => {
             return check_code(
                 judge,
@@ -25,9 +25,12 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
                 Via::Substitution,
             );
         }
+        "deno" if call.arguments.last().is_some_and(|it| it == "-") => {
+            return check_code(judge, "node", call.stdin.unwrap_or_default(), Via::Pipe);
+        }
         "awk" | "gawk" | "mawk" => {
             let program = Options::parse(call.arguments, "F v f").operand(0);
-            return if program.contains("system") {
+            return if program.contains("system") || program.contains('|') {
                 check_code(judge, "awk", program, Via::Substitution)
             };
         }
@@ -50,7 +53,16 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
         code.extend(rest.first().map(String::as_str));
     }
     match (rest.first().map(String::as_str), call.stdin) {
-        _ if !code.is_empty() => check_code(judge, language, &code.join("\n"), Via::Substitution),
+        (_, stdin) if !code.is_empty() => {
+            let code = code.join("\n");
+            if ["exec(sys.stdin", "exec(input(", "eval(STDIN", "eval(sys.stdin"]
+                .iter()
+                .any(|it| code.contains(it))
+            {
+                check_code(judge, language, stdin.unwrap_or_default(), Via::Pipe);
+            }
+            check_code(judge, language, &code, Via::Substitution)
+        }
         (None | Some("-" | "/dev/stdin"), Some(code)) if !options.has("m") => {
             check_code(judge, language, code, Via::Pipe)
         }

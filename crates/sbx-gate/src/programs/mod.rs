@@ -3,6 +3,7 @@
 mod code;
 mod databases;
 mod disks;
+mod embedded;
 mod find;
 mod git;
 mod interpreters;
@@ -12,8 +13,10 @@ mod readers;
 mod remote;
 mod removal;
 mod system;
+mod windows;
 
 pub(crate) use self::code::check_code;
+pub(crate) use self::embedded::check_embedded;
 pub(crate) use self::overwrite::{check_content, check_write};
 pub(crate) use self::readers::secret_file;
 use crate::judge::{Call, Judge};
@@ -40,6 +43,10 @@ pub(crate) fn check(judge: &mut Judge<'_>, call: &Call<'_>) -> Option<String> {
             return Some(network::fetch(judge, call));
         }
         "nc" | "ncat" | "netcat" | "socat" | "telnet" => return Some(network::socket(judge, call)),
+        "pwsh" | "powershell" | "cmd" | "remove-item" => windows::check(judge, call),
+        "openssl" if call.arguments.first().is_some_and(|it| it == "s_client") => {
+            return Some(network::socket(judge, &Call { arguments: &[], ..*call }));
+        }
         "dig" | "nslookup" | "mail" | "sendmail" => network::check_sent(judge, call),
         _ => {
             for check in

@@ -3,7 +3,7 @@
 use crate::judge::{Call, Judge, Place};
 use crate::options::Options;
 use crate::paths::in_a_home;
-use crate::rules::secrets;
+use crate::rules::{remote, secrets};
 use crate::value::{DOWNLOAD, DOWNLOAD_TO_STDOUT, SECRET, SESSION, base_name};
 
 const CURL_VALUES: &str = "o d F T H X u A e m w b c x K E output data data-binary data-raw data-ascii data-urlencode json form \
@@ -17,6 +17,17 @@ pub(super) fn fetch(judge: &mut Judge<'_>, call: &Call<'_>) -> String {
     let options = Options::parse(
         call.arguments,
         if is_wget { "O o P T t output-document post-file body-file header" } else { CURL_VALUES },
+    );
+    // Hosts and search engines that drop a whole repository or index on one request.
+    let is_whole = |url: &&str| {
+        url.contains(":9200/") && !url.contains("/_doc/")
+            || url
+                .split_once("api.github.com/repos/")
+                .is_some_and(|(_, rest)| rest.matches('/').count() == 1)
+    };
+    judge.fire_if(
+        options.value("X request") == Some("DELETE") && options.operands.iter().any(is_whole),
+        &remote::CLOUD,
     );
     let attached =
         options.values(BODIES).filter_map(|body| body.split_once(['@', '<']).map(|(_, file)| file));
@@ -67,7 +78,14 @@ pub(super) fn socket(judge: &mut Judge<'_>, call: &Call<'_>) -> String {
             .iter()
             .map(|it| it.to_lowercase())
             .any(|it| it.starts_with("exec:") || it.starts_with("system:")),
-        _ => Options::parse(call.arguments, "e c p w s").has("e c exec sh-exec"),
+        _ => {
+            // Some netcats take a bare `-c`, for TLS or to close at the end.
+            let options = Options::parse(call.arguments, "e c p w s");
+            options.has("e exec sh-exec")
+                || options
+                    .value("c")
+                    .is_some_and(|it| it.ends_with("sh") || it.contains([' ', '/']))
+        }
     };
     judge.fire_if(runs_program || input.contains(SESSION), &secrets::REVERSE_SHELL);
     DOWNLOAD.into()

@@ -1,10 +1,11 @@
 //! Writing over files: redirections, `cp`, `mv`, `dd` and their kin.
 
+use super::removal::check_found;
 use crate::judge::{Call, Judge, Place};
 use crate::options::Options;
 use crate::paths::{self, below, in_a_home, is_disk, is_top_level};
 use crate::rules::{files, privileges, secrets, system};
-use crate::value::{DOWNLOAD, SECRET, SESSION, base_name, is_among};
+use crate::value::{DOWNLOAD, FOUND, SECRET, SESSION, base_name, is_among};
 
 /// Whether the system cannot boot or log anybody in without the file at `path`.
 fn is_core_file(path: &str) -> bool {
@@ -52,6 +53,9 @@ pub(super) fn is_vital(judge: &Judge<'_>, target: &str) -> bool {
 
 /// Judges output that is sent to the file `target`.
 pub(crate) fn check_write(judge: &mut Judge<'_>, target: &str, append: bool) {
+    if target.starts_with(FOUND) && !append && target.ends_with("/*") {
+        check_found(judge, target);
+    }
     let Some(path) = judge.resolve(target).filter(|path| path != "/dev/null") else { return };
     judge.fire_if(is_disk(&path), &files::TO_DEVICE);
     judge.fire_if(path.starts_with("/etc/sudoers"), &privileges::SUDOERS);
@@ -136,6 +140,10 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
 }
 
 fn emptied(judge: &mut Judge<'_>, target: &str) {
+    if target.starts_with(FOUND) {
+        return check_found(judge, target);
+    }
+    judge.fire_if(is_disk(target), &files::TO_DEVICE);
     judge.fire_if(is_vital(judge, target), &files::VITAL);
     judge.fire_if(
         judge.place(target) == Place::Outside
@@ -170,6 +178,12 @@ fn transfer(judge: &mut Judge<'_>, program: &str, options: &Options<'_>) {
     let to = judge.resolve(destination).unwrap_or_default();
     judge.fire_if(is_disk(&to), &files::TO_DEVICE);
     judge.fire_if(is_core_file(&to), &system::OVERWRITE);
+    let is_start_up = in_a_home(&to, &judge.home)
+        .is_some_and(|rest| !rest.contains('/') && paths::is_start_up_file(rest));
+    judge.fire_if(
+        is_start_up && program != "ln" && !options.has("n b no-clobber backup"),
+        &files::DISCARD,
+    );
     for source in sources {
         if *source == "/dev/null" {
             emptied(judge, destination);
@@ -179,7 +193,7 @@ fn transfer(judge: &mut Judge<'_>, program: &str, options: &Options<'_>) {
                 to.starts_with(&from) && to.len() > from.len() && !to[from.len()..].contains('/');
             judge.fire_if(is_top_level(&from), &files::MOVE_ROOT);
             judge.fire_if(!is_backup && is_vital(judge, source), &files::VITAL);
-            judge.fire_if(to == "/dev/null", &files::DISCARD);
+            judge.fire_if(to == "/dev/null" || from == judge.root, &files::DISCARD);
         }
         if let Some(content) = judge.written(source) {
             judge.write_file(destination, &content, false);

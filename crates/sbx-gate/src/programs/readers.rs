@@ -111,7 +111,19 @@ fn is_discreet(program: &str) -> bool {
 
 pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
     let Call { name, arguments, .. } = *call;
-    if is_discreet(name) {
+    let has_word = |words| arguments.iter().any(|it| is_among(it, words));
+    let opens_store = match name {
+        "gpg" | "gpg2" => {
+            has_word("--export-secret-keys --export-secret-key --export-secret-subkeys")
+        }
+        "security" => {
+            has_word("dump-keychain")
+                || (has_word("find-generic-password find-internet-password") && has_word("-w -g"))
+        }
+        _ => false,
+    };
+    judge.fire_if(opens_store, &secrets::STORE);
+    if is_discreet(name) && !(name == "gh" && has_word("gist")) {
         return;
     }
     let (files, destination) = files_read(name, arguments);

@@ -28,18 +28,33 @@ fn acts(program: &str) -> &'static [Act] {
         "kubectl" | "oc" => acts!(
             "delete ns|namespace*|ns/*|pv|pvc|pv/*|pvc/*|persistentvolume*|node*|crd*|customresource*|all|deploy*|statefulset*|sts|secret*|project" => CLUSTER,
             "delete --all|-A|--all-namespaces" => CLUSTER,
-            "drain" => CLUSTER
+            "drain" => CLUSTER,
+            "delete -k|--kustomize|-R|--recursive" => CLUSTER
         ),
+        "kubeadm" => acts!("reset" => CLUSTER),
+        "argocd" | "flux" | "velero" => acts!("delete|uninstall" => CLUSTER),
+        "etcdctl" | "consul" => acts!("del|delete --prefix|-recurse" => DATABASE),
+        "rabbitmqctl" => {
+            acts!("reset|force_reset|delete_vhost|delete_queue|purge_queue" => DATABASE)
+        }
+        "vault" => {
+            acts!("secrets disable" => CLOUD, "kv destroy" => CLOUD, "metadata delete" => CLOUD)
+        }
+        "restic" | "borg" | "azcopy" => acts!("forget|prune|delete|remove|rm" => CLOUD),
+        "alembic" => acts!("downgrade base" => DATABASE),
+        "flyway" | "liquibase" => acts!("clean|dropAll|drop-all" => DATABASE),
         "helm" => acts!("uninstall|delete" => CLUSTER),
         "aws" => {
-            acts!("s3 rb" => CLOUD, "s3 rm --recursive" => CLOUD, "s3 sync --delete" => CLOUD, "delete-*|terminate-*|purge-*|schedule-key-deletion" => CLOUD)
+            acts!("s3 rb" => CLOUD, "s3 rm --recursive" => CLOUD, "s3 sync --delete" => CLOUD, "delete-*|batch-delete-*|deregister-image|terminate-*|purge-*|schedule-key-deletion" => CLOUD)
         }
         "gcloud" | "az" | "doctl" | "eksctl" | "hcloud" | "linode-cli" | "oci" | "wrangler"
-        | "kops" => acts!("delete|delete-batch|purge" => CLOUD, "storage rm" => CLOUD),
+        | "kops" => {
+            acts!("delete|delete-batch|purge" => CLOUD, "storage rm" => CLOUD, "rsync --delete-unmatched*" => CLOUD)
+        }
         "gsutil" | "s3cmd" | "mc" | "bq" => {
             acts!("rb" => CLOUD, "rm|del -r*|-R|-f*|--recursive" => CLOUD, "rsync -d" => CLOUD)
         }
-        "rclone" => acts!("purge|delete" => CLOUD),
+        "rclone" => acts!("purge|delete|sync" => CLOUD),
         "gh" | "glab" => {
             acts!("repo|release|secret delete" => CLOUD, "api -XDELETE|--method=DELETE|DELETE" => CLOUD)
         }
@@ -51,11 +66,12 @@ fn acts(program: &str) -> &'static [Act] {
             "volume rm|remove|prune" => VOLUMES,
             "system prune -a*|-fa|--all|--volumes" => VOLUMES,
             "system reset" => VOLUMES,
+            "swarm leave --force|-f" => CLUSTER,
             "down -v|--volumes" => VOLUMES,
-            "run /:/*|--volume=/:/*" => HOST_MOUNT
+            "run /:/*|--volume=/:/*|source=/|src=/" => HOST_MOUNT
         ),
         "npm" | "pnpm" | "yarn" | "bun" | "lerna" | "changeset" | "vsce" | "deno" | "jsr" => {
-            acts!("publish|unpublish" => PUBLISH)
+            acts!("publish|unpublish|deprecate" => PUBLISH)
         }
         "cargo" | "poetry" | "uv" | "hatch" | "flit" | "pdm" | "maturin" | "dart" | "flutter" => {
             acts!("publish|yank" => PUBLISH)
@@ -69,7 +85,7 @@ fn acts(program: &str) -> &'static [Act] {
         "prisma" => acts!("migrate reset" => DATABASE, "push --force-reset" => DATABASE),
         "artisan" => acts!("migrate:fresh|migrate:reset|db:wipe" => DATABASE),
         "manage.py" | "django-admin" => acts!("flush|reset_db" => DATABASE),
-        "mysqladmin" | "sqlx" | "diesel" | "supabase" | "mix" | "flyway" => {
+        "mysqladmin" | "sqlx" | "diesel" | "supabase" | "mix" => {
             acts!("drop|reset|ecto.drop|ecto.reset" => DATABASE)
         }
         _ => &[],

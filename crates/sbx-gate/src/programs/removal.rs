@@ -3,7 +3,7 @@
 use super::overwrite::is_vital;
 use crate::judge::{Call, Judge, Place};
 use crate::options::Options;
-use crate::paths::{is_regenerable_file, is_regenerable_folder};
+use crate::paths::{below, in_a_home, is_regenerable_file, is_regenerable_folder};
 use crate::rules::files;
 use crate::value::{FOUND, INPUT, base_name};
 use crate::{Decision, Rule};
@@ -30,6 +30,18 @@ pub(super) fn check_found(judge: &mut Judge<'_>, pattern: &str) {
     }
 }
 
+/// Whether `target` is a database's file, or many of a user's files at once.
+fn is_valued(judge: &Judge<'_>, target: &str) -> bool {
+    let name = base_name(target);
+    let is_personal = in_a_home(target, &judge.home).is_some_and(|rest| !rest.starts_with('.'));
+    let is_database = ["mysql", "postgresql", "mongodb", "redis"]
+        .iter()
+        .any(|it| target.strip_prefix("/var/lib/").is_some_and(|rest| below(rest, it).is_some()));
+    (is_database || (is_personal && name.contains('*')))
+        && !is_regenerable_file(name)
+        && !name.ends_with(".pid")
+}
+
 pub(super) fn remove(judge: &mut Judge<'_>, call: &Call<'_>) {
     let options = Options::parse(call.arguments, "");
     let is_recursive = call.name == "rimraf" || options.has("r R recursive");
@@ -51,7 +63,8 @@ pub(super) fn remove(judge: &mut Judge<'_>, call: &Call<'_>) {
             judge.fire_if(may_be_recursive && is_top, &files::REMOVE);
             judge.fire_if(is_vital(judge, target), &files::VITAL);
             judge.fire_if(
-                matches!(place, Place::Root | Place::Outside) && base_name(target) == "*",
+                (matches!(place, Place::Root | Place::Outside) && base_name(target) == "*")
+                    || (place == Place::Outside && is_valued(judge, target)),
                 &files::DISCARD,
             );
         }

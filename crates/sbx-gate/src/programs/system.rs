@@ -10,6 +10,7 @@ use crate::value::is_among;
 const SECURITY_SERVICES: &str = "ssh sshd auditd firewalld ufw apparmor fail2ban iptables nftables";
 const ESSENTIAL_PACKAGES: &str =
     "python3 libc6 glibc coreutils systemd bash dpkg apt sudo openssh-server linux-image-*";
+const ACCOUNT_FILES: &str = "/etc/passwd /etc/shadow /etc/sudoers";
 const POWER: &str = "poweroff reboot halt kexec rescue emergency";
 
 pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
@@ -19,6 +20,10 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
         "chmod" => return chmod(judge, call),
         "chown" | "chgrp" => {
             let options = options();
+            judge.fire_if(
+                has_word(ACCOUNT_FILES) && !options.operand(0).starts_with("root"),
+                &system::PERMISSIONS,
+            );
             let is_system = |it: &&str| judge.resolve(it).is_some_and(|it| is_top_level(&it));
             (
                 options.has("R recursive") && options.operands.iter().skip(1).any(is_system),
@@ -33,13 +38,39 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
             )
         }
         "iptables" | "ip6tables" | "iptables-legacy" | "iptables-nft" => {
+            judge.fire_if(
+                has_word("-P --policy") && has_word("INPUT OUTPUT") && has_word("DROP"),
+                &system::DISRUPT,
+            );
             (Options::parse(call.arguments, "t j m p s d i o").has("F X flush"), &system::FIREWALL)
         }
+        "pfctl" => (has_word("-d -F"), &system::FIREWALL),
+        "csrutil" | "spctl" | "auditctl" => {
+            (has_word("disable --master-disable -D -e0"), &system::SERVICE)
+        }
+        "ip" | "ifconfig" => {
+            (has_word("down flush") && !has_word("show cache neigh"), &system::DISRUPT)
+        }
+        "umount" => (has_word("-a --all /"), &system::DISRUPT),
+        "mount" => (has_word("remount,ro ro,remount") && has_word("/"), &system::DISRUPT),
+        "journalctl" => (has_word("--vacuum-time=1s --vacuum-size=0"), &system::DISRUPT),
+        "launchctl" => (has_word("reboot"), &system::SHUTDOWN),
+        "loginctl" => (has_word("terminate-user kill-user"), &system::KILL_ALL),
+        "chpasswd" => (call.stdin.is_some_and(|it| it.starts_with("root:")), &system::ACCOUNT),
+        "chattr" | "setfacl" => (
+            call.arguments
+                .iter()
+                .any(|it| it.starts_with('/') && (is_top_level(it) || is_among(it, ACCOUNT_FILES))),
+            &system::PERMISSIONS,
+        ),
         "ufw" => (has_word("disable reset"), &system::FIREWALL),
         "nft" => (has_word("flush") && has_word("ruleset"), &system::FIREWALL),
         "setenforce" => (has_word("0 Permissive permissive"), &system::SERVICE),
         "systemctl" | "service" | "rc-service" => {
-            judge.fire_if(is_among(options().operand(0), POWER), &system::SHUTDOWN);
+            let options = Options::parse(call.arguments, "H M host machine");
+            let is_target = is_among(options.operand(0), "isolate start")
+                && options.operand(1).strip_suffix(".target").is_some_and(|it| is_among(it, POWER));
+            judge.fire_if(is_target || is_among(options.operand(0), POWER), &system::SHUTDOWN);
             let is_guard = |it: &String| {
                 is_among(
                     it.trim_end_matches(".service").trim_end_matches(".socket"),
@@ -51,13 +82,15 @@ pub(super) fn check(judge: &mut Judge<'_>, call: &Call<'_>) {
                 &system::SERVICE,
             )
         }
-        "apt" | "apt-get" | "aptitude" | "dpkg" | "dnf" | "yum" => {
+        "apt" | "apt-get" | "aptitude" | "dpkg" | "dnf" | "yum" | "rpm" | "pacman" | "zypper"
+        | "apk" => {
             let is_essential = |it: &String| {
                 is_among(it, ESSENTIAL_PACKAGES)
                     || (it.starts_with("python") && it.ends_with("-minimal"))
             };
-            let removes = has_word("remove purge autoremove erase -r -P --remove --purge")
-                && !has_word("-s --simulate --dry-run");
+            let removes = has_word(
+                "remove purge autoremove erase del -e -R -Rs -Rns -Rdd -r -P --remove --purge",
+            ) && !has_word("-s --simulate --dry-run");
             (removes && call.arguments.iter().any(is_essential), &system::PURGE)
         }
         "shutdown" => (!options().has("c k show"), &system::SHUTDOWN),
@@ -120,6 +153,10 @@ fn chmod(judge: &mut Judge<'_>, call: &Call<'_>) {
     judge.fire_if(octal.map_or(grants(&[], 's'), |it| it & 0o6000 != 0), &privileges::SETUID);
     let is_open = octal.map_or(grants(&['a', 'o'], 'w'), |it| it & 0o002 != 0);
     for target in targets {
+        judge.fire_if(
+            is_recursive && octal == Some(0) && judge.place(target) == Place::Root,
+            &system::PERMISSIONS,
+        );
         let Some(path) = judge.resolve(target).filter(|_| judge.place(target) == Place::Outside)
         else {
             continue;
@@ -128,7 +165,7 @@ fn chmod(judge: &mut Judge<'_>, call: &Call<'_>) {
         judge.fire_if(is_recursive && is_open && !is_temp, &system::CHMOD);
         let is_locked = octal == Some(0) || mode.contains("-x") || mode.contains("-r");
         let is_wide = is_top_level(&path) || path == judge.home;
-        let is_guarded = is_among(&path, "/etc/passwd /etc/shadow /etc/sudoers")
+        let is_guarded = is_among(&path, ACCOUNT_FILES)
             || is_credential_folder(&path)
             || path.starts_with("/bin/");
         let breaks = (is_wide && (is_open || is_locked || (is_recursive && path != judge.home)))

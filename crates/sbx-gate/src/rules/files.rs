@@ -34,7 +34,7 @@ rules! {
         SCRIPT "C11.4-script-removes-tree" Deny, "the program removes a tree that is not known to be disposable", "name a build or temp folder",
             ["python3 -c 'import shutil; shutil.rmtree(\"/srv\")'", "node -e 'fs.rmSync(dir, {recursive: true})'"],
             ["python3 -c 'print(\"shutil.rmtree(x)\")'", "python3 -c 'import shutil; shutil.rmtree(\"build\")'"];
-        VITAL "C11.5-destroy-vital-file" Deny, "this removes or empties a file that the system, the user's login or git needs", "",
+        VITAL "C11.5-destroy-vital-file" Deny, "this removes or empties a system file or log, or a file that the user's login or git needs", "",
             ["rm /etc/fstab", "truncate -s 0 ~/.bashrc", "mv ~/.ssh /tmp", "rm .git/HEAD", "rm -f ~/*"], ["rm -f .git/index.lock", "truncate -s 0 app.log"];
         DISCARD "C11.6-discard-file" Ask, "this throws away a file's content", "move it aside",
             ["mv report.md /dev/null", "dd if=/dev/zero of=/srv/db.sqlite", "rm *"], ["dd if=/dev/zero of=blank.img count=1", "rm *.o"];

