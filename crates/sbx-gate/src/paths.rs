@@ -110,7 +110,8 @@ pub(crate) fn secret_rule(path: &str) -> Option<&'static Rule> {
     let name = base_name(path);
     let folder = base_name(path.trim_end_matches('/').strip_suffix(name).unwrap_or_default());
     // A pattern counts if it was written for the secret, and is not just `*`.
-    let is = |names: &str| match has_wildcard(name) {
+    let is_pattern = has_wildcard(name);
+    let is = |names: &str| match is_pattern {
         true => {
             name.trim_matches(['*', '?', '.']).len() > 1
                 && names.split(' ').any(|it| {

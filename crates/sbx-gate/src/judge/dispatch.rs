@@ -102,7 +102,7 @@ impl Judge<'_> {
     pub fn run(&mut self, argv: &[String], stdin: Option<&str>) -> String {
         let Some((program, arguments)) = argv.split_first() else { return String::new() };
         if !self.spend(
-            argv.iter().map(|word| word.len() + 1).sum::<usize>() + stdin.map_or(0, str::len) / 4,
+            argv.iter().map(|word| word.len() + 4).sum::<usize>() + stdin.map_or(0, str::len) / 4,
         ) {
             return UNKNOWN.into();
         }

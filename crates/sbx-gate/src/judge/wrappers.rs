@@ -205,8 +205,9 @@ impl Judge<'_> {
 
     /// Judges `command` with `item` in place of each `place`.
     pub fn run_filled(&mut self, command: &[String], place: &str, item: &str) -> String {
-        let cost =
-            |word: &String| 1 + word.len() + place.len() + word.matches(place).count() * item.len();
+        let cost = |word: &String| {
+            16 + word.len() + place.len() + word.matches(place).count() * item.len()
+        };
         if place.is_empty() || !self.spend(0) || !command.iter().all(|word| self.spend(cost(word)))
         {
             return UNKNOWN.into();

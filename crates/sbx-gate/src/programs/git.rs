@@ -16,7 +16,11 @@ pub(super) fn git(judge: &mut Judge<'_>, call: &Call<'_>) {
     for (key, value) in
         global.values("c").chain(saved.as_deref()).filter_map(|setting| setting.split_once('='))
     {
-        if key.strip_prefix("alias.") == Some(command) && judge.spend(arguments.len()) {
+        if !judge.spend(0) {
+            return;
+        } else if key.strip_prefix("alias.") == Some(command)
+            && judge.spend(arguments.iter().map(|it| it.len() + 4).sum())
+        {
             let line = value.strip_prefix('!').map_or_else(|| format!("git {value}"), String::from);
             judge.run_script(
                 &arguments.iter().fold(line, |line, it| line + " " + &quote(it)),
