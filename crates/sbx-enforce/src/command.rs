@@ -1,35 +1,86 @@
-//! The last steps, between `fork` and `exec`, that turn a copy of init into the command.
+//! The steps, between `fork` and `exec`, that turn a copy of init into the command.
 
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::SigSet;
-use rustix::fs::{FileType, Stat, fstat, makedev};
+use nix::unistd::Pid;
+use rustix::fs::{FileType, Mode, Stat, fstat, makedev};
 use rustix::process::{Gid, Uid, chdir, chroot, getpid, setpgid, setsid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use seccompiler::BpfProgram;
 
+use crate::channel::Channel;
 use crate::error::Step;
 use crate::landlock::Domain;
-use crate::namespaces::VIEW;
-use crate::{Error, Identity, Plan, Terminal};
+use crate::namespaces::{self, VIEW};
+use crate::{Enforced, Error, Identity, Plan, Program, Protection, Setup, Terminal, seccomp};
 
-/// What confines the command, ready to be applied.
-pub(crate) struct Walls {
-    pub run_as: Option<Identity>,
-    pub domain: Domain,
-    pub filter: Option<BpfProgram>,
+/// The command's process, which confines itself while init is still mounting its view.
+pub(crate) struct Waiting {
+    pub pid: Pid,
+    /// It closes on `exec`. Before that, an [`Error`] may arrive on it.
+    channel: Channel,
 }
 
-/// Confines the calling process and executes the plan's program. Returns only on failure.
-pub(crate) fn execute(plan: &Plan, walls: Walls, stdio: [OwnedFd; 3]) -> Result<Infallible, Error> {
+impl Waiting {
+    /// Forks the process. `domain` may gain rules until [`Self::release`].
+    pub fn fork(
+        setup: &Setup,
+        enforced: &Enforced,
+        domain: &Domain,
+        umask: Mode,
+    ) -> Result<Self, Error> {
+        let (channel, theirs) = Channel::pair().step("create a socket pair")?;
+        let pid = sbx_sys::fork(|| {
+            let init = Channel::from(theirs);
+            rustix::process::umask(umask);
+            let Err(error) = confine(setup, enforced).and_then(|()| execute(&init, domain));
+            let _ = init.send(&error, &[]);
+            125
+        });
+        Ok(Self { pid: pid.step("fork the command")?, channel })
+    }
+
+    /// Lets it execute the plan's program. The view must be complete.
+    pub fn release(&self, plan: &Plan, stdio: &[OwnedFd; 3]) {
+        // If it has failed already, `failure` says why.
+        let _ =
+            self.channel.send(&(&plan.program, plan.terminal), &stdio.each_ref().map(AsFd::as_fd));
+    }
+
+    /// Why the program did not start, if it did not. The process must have ended.
+    pub fn failure(&self) -> Option<Error> {
+        self.channel.receive().ok().map(|(error, _)| error)
+    }
+}
+
+/// All that does not depend on the plan.
+fn confine(setup: &Setup, enforced: &Enforced) -> Result<(), Error> {
+    namespaces::enter_network(setup.network).map_err(Error::no_namespaces)?;
+    // What lies above the view stays behind, with the capability that could return to it.
+    chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
+    drop_privileges(setup.run_as)?;
+    // The filter comes last, because it forbids some of the calls above.
+    if enforced.has(Protection::Syscalls) {
+        seccompiler::apply_filter(&seccomp::compile(setup.ptrace)?)
+            .map_err(|cause| Error::step("apply the seccomp filter", cause))?;
+    }
+    Ok(())
+}
+
+/// Waits for the program, and executes it. Returns only on failure.
+fn execute(init: &Channel, domain: &Domain) -> Result<Infallible, Error> {
+    let ((program, terminal), fds): ((Program, Terminal), _) =
+        init.receive().step("hear from init")?;
+    let stdio = <[OwnedFd; 3]>::try_from(fds)
+        .map_err(|_| Error::step("start", "too many files are open"))?;
     // A PID namespace does not stop `kill 0`, so the command never shares a process group.
-    match plan.terminal {
+    match terminal {
         Terminal::Detached => setsid().map(drop).step("start a session")?,
         Terminal::Shared { stream, foreground } => {
             setpgid(None, None).step("start a process group")?;
@@ -39,21 +90,10 @@ pub(crate) fn execute(plan: &Plan, walls: Walls, stdio: [OwnedFd; 3]) -> Result<
             }
         }
     }
-
-    // What lies above the view stays behind, with the capability that could return to it.
-    chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
-    drop_privileges(walls.run_as)?;
     let [stdin, stdout, stderr] = stdio.map(prefer_own_null);
-    let program = &plan.program;
     chdir(&program.cwd).step_at("start in", &program.cwd)?;
     sbx_sys::close_on_exec_from(3).step("close descriptors")?;
-
-    walls.domain.enter()?;
-    // The filter comes last, because it forbids some of the calls above.
-    if let Some(filter) = &walls.filter {
-        seccompiler::apply_filter(filter)
-            .map_err(|e| Error::step("apply the seccomp filter", e))?;
-    }
+    domain.enter()?;
 
     let (name, arguments) =
         program.argv.split_first().ok_or_else(|| Error::step("start", "no program was named"))?;

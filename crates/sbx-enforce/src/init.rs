@@ -1,7 +1,6 @@
 //! PID 1 of the sandbox: builds it, starts the command, reaps, and ends the whole tree.
 
 use std::fs::File;
-use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -11,17 +10,16 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeValLike;
 use nix::unistd::{Pid, getpid, tcsetpgrp};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, setpgid, wait};
 
 use crate::channel::Channel;
-use crate::command::{self, Walls};
+use crate::command::Waiting;
 use crate::error::Step;
 use crate::landlock::Domain;
 use crate::namespaces::{self, Guards};
 use crate::witness::Witness;
-use crate::{Ending, Enforced, Error, Event, GRACE, Outcome, Plan, Protection, Request};
-use crate::{Setup, Terminal, Usage, seccomp};
+use crate::{Ending, Enforced, Error, Event, GRACE, Outcome, Plan, Request};
+use crate::{Setup, Terminal, Usage};
 
 /// The whole life of init. `socket` leads to the host.
 pub(crate) fn main(socket: OwnedFd) -> i32 {
@@ -39,8 +37,7 @@ struct Run {
     command: Pid,
     guards: Guards,
     children: SignalFd,
-    /// Holds an [`Error`] if the command's process failed before `exec`.
-    start_failure: File,
+    process: Waiting,
     terminal: Option<OwnedFd>,
     witness: Witness,
     /// When time is up, or, once `stopping`, when the grace period is.
@@ -59,9 +56,9 @@ impl Run {
 
         // None of this needs the plan, which the host is working out meanwhile.
         let mut domain = Domain::new(&enforced)?;
-        let view = namespaces::enter(&setup, &mut domain).map_err(Error::no_namespaces)?;
-        let filter = enforced.has(Protection::Syscalls).then(|| seccomp::compile(setup.ptrace));
-        let filter = filter.transpose()?;
+        let mut view = namespaces::enter(&mut domain).map_err(Error::no_namespaces)?;
+        let process = Waiting::fork(&setup, &enforced, &domain, view.umask)?;
+        namespaces::furnish(&mut view, &setup, &mut domain).map_err(Error::no_namespaces)?;
 
         let (plan, fds): (Plan, _) = host.receive().step("read the plan")?;
         let [stdin, stdout, stderr, witness] = <[OwnedFd; 4]>::try_from(fds)
@@ -76,22 +73,12 @@ impl Run {
             Terminal::Detached => None,
         };
 
-        let (start_failure, report) =
-            pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).step("create a pipe")?;
-        let walls = Walls { run_as: setup.run_as, domain, filter };
-        // The closure owns init's copies of the streams, so they close here.
-        let command = sbx_sys::fork(|| {
-            let Err(error) = command::execute(&plan, walls, stdio);
-            let _ = File::from(report).write_all(&postcard::to_stdvec(&error).unwrap_or_default());
-            125
-        })
-        .step("fork the command")?;
-
+        process.release(&plan, &stdio);
         Ok(Self {
-            command,
+            command: process.pid,
             guards,
             children,
-            start_failure: start_failure.into(),
+            process,
             terminal,
             witness: Witness::new(witness.into()),
             deadline: plan.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
@@ -205,9 +192,7 @@ impl Run {
     }
 
     fn outcome(&mut self, host: &Channel) -> Result<Outcome, Error> {
-        let mut failure = Vec::new();
-        let _ = self.start_failure.read_to_end(&mut failure);
-        if let Ok(error) = postcard::from_bytes(&failure) {
+        if let Some(error) = self.process.failure() {
             return Err(error);
         }
         self.guards.maintain(host, &mut self.witness)?;

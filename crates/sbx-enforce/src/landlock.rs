@@ -85,9 +85,10 @@ impl Domain {
     }
 
     /// Confines the calling process.
-    pub fn enter(self) -> Result<(), Error> {
-        let Some(ruleset) = self.ruleset else { return Ok(()) };
+    pub fn enter(&self) -> Result<(), Error> {
+        let Some(ruleset) = &self.ruleset else { return Ok(()) };
         let step = "enter the Landlock domain";
+        let ruleset = ruleset.try_clone().step(step)?;
         match ruleset.restrict_self().map_err(|cause| Error::step(step, cause))?.ruleset {
             RulesetStatus::FullyEnforced => Ok(()),
             status => Err(Error::step(step, format!("the ruleset is {status:?}"))),

@@ -2,9 +2,10 @@
 //!
 //! ```text
 //! host                          init (PID 1)                       command
-//! Sandbox::prepare  -- Setup -> namespaces, /dev, /proc
-//! Sandbox::start    -- Plan --> mounts, pins, watches, fork -----> chroot, no capabilities,
-//! Sandbox::request  - Request > signals, terminal, fresh content   Landlock, seccomp, exec
+//! Sandbox::prepare  -- Setup -> namespaces, fork, /dev, /proc ---> network, chroot, no
+//!                                                                  capabilities, seccomp
+//! Sandbox::start    -- Plan --> mounts, pins, watches -----------> Landlock, exec
+//! Sandbox::request  - Request > signals, terminal, fresh content
 //! Sandbox::event    <- Event -- stops, host edits, the outcome
 //! ```
 //!

@@ -3,10 +3,12 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use crate::channel::Channel;
+use crate::error::Step;
 use crate::{Enforced, Error, Event, Plan, Protection, Request, Setup, namespaces};
 
 /// How long a command has between the signal that asks it to stop and SIGKILL.
@@ -46,7 +48,7 @@ impl Sandbox {
         let enforced = Enforced::negotiate(setup, waived)?;
         let (channel, child) = namespaces::spawn_init()?;
         let sandbox = Self { channel, child, enforced };
-        sandbox.send(&(setup, &sandbox.enforced), &[])?;
+        on_another_cpu(child, || sandbox.send(&(setup, &sandbox.enforced), &[]))?;
         Ok(sandbox)
     }
 
@@ -90,6 +92,18 @@ impl Sandbox {
             }
         })
     }
+}
+
+/// Calls `wake` while `child` is barred from this CPU. The scheduler would otherwise queue the
+/// child behind its waker, and the two would not work at the same time.
+fn on_another_cpu(child: Pid, wake: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    let Ok(allowed) = sched_getaffinity(child) else { return wake() };
+    let mut others = allowed;
+    let is_barred = sched_getcpu()
+        .and_then(|cpu| others.unset(cpu))
+        .and_then(|()| sched_setaffinity(child, &others));
+    wake()?;
+    is_barred.map_or(Ok(()), |()| sched_setaffinity(child, &allowed).step("restore init's CPUs"))
 }
 
 impl AsFd for Sandbox {

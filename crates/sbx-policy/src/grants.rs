@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::git::{self, Repository};
-use crate::resolve::{Resolved, resolve};
+use crate::resolve::{Resolved, path_of, resolve};
 use crate::{Error, Origin, Policy, root, toolchains};
 
 pub(crate) const TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -101,7 +101,13 @@ impl Grants {
 
     /// The grant that decides on the real `path`, with the tree that it is for.
     pub fn covering<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Grant)> {
-        path.ancestors().find_map(|tree| Some((tree, self.trees.get(tree)?)))
+        // There are few trees, and comparing bytes is much quicker than comparing paths.
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let (length, grant) = self.trees.iter().rev().find_map(|(tree, grant)| {
+            let rest = bytes.strip_prefix(tree.as_os_str().as_encoded_bytes())?;
+            matches!(rest, [] | [b'/', ..]).then_some((bytes.len() - rest.len(), grant))
+        })?;
+        Some((path_of(&bytes[..length]), grant))
     }
 
     pub fn access(&self, path: &Path) -> Access {

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use crate::Policy;
 use crate::grants::Grants;
@@ -38,12 +38,24 @@ pub(crate) fn add_path_folders(policy: &Policy, grants: &mut Grants) {
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
             if is_link
-                && fs::read_link(entry.path()).is_ok_and(|target| target.components().count() > 1)
+                && fs::read_link(entry.path()).is_ok_and(|target| leaves(&folder, &target, grants))
             {
                 add_linked_program(policy, grants, &entry.path());
             }
         }
     }
+}
+
+/// Whether a symlink in `folder` to `target` is spelled to lead out of what is shown.
+fn leaves(folder: &Path, target: &Path, grants: &Grants) -> bool {
+    let mut spelled = folder.to_path_buf();
+    for part in target.components() {
+        match part {
+            Component::ParentDir => _ = spelled.pop(),
+            part => spelled.push(part),
+        }
+    }
+    !grants.shows(&spelled)
 }
 
 fn add_linked_program(policy: &Policy, grants: &mut Grants, link: &Path) {

@@ -17,6 +17,8 @@ mod proc;
 mod spawn;
 mod view;
 
+use std::os::fd::AsFd;
+
 use nix::sched::{CloneFlags, unshare};
 use rustix::fs::{Mode, mkdir};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
@@ -34,16 +36,19 @@ use crate::{Error, Network, Setup};
 const HOST: &str = "/host";
 pub(crate) const VIEW: &str = "/view";
 
-/// Moves init into the remaining namespaces, and builds a view that holds `/dev` and `/proc`.
-pub(crate) fn enter(setup: &Setup, domain: &mut Domain) -> Result<View, Error> {
-    let mut namespaces = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC;
-    namespaces.set(CloneFlags::CLONE_NEWNET, setup.network == Network::Off);
-    unshare(namespaces).step("create namespaces")?;
-    if setup.network == Network::Off {
+/// Gives the calling process the network that it is to have.
+pub(crate) fn enter_network(network: Network) -> Result<(), Error> {
+    if network == Network::Off {
+        unshare(CloneFlags::CLONE_NEWNET).step("create a network namespace")?;
         let socket = socket(AddressFamily::INET, SocketType::DGRAM, None).step("open a socket")?;
-        sbx_sys::bring_loopback_up(std::os::fd::AsFd::as_fd(&socket)).step("start the loopback")?;
+        sbx_sys::bring_loopback_up(socket.as_fd()).step("start the loopback")?;
     }
+    Ok(())
+}
 
+/// Moves init into new mount and IPC namespaces, and makes an empty view.
+pub(crate) fn enter(domain: &mut Domain) -> Result<View, Error> {
+    unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC).step("create namespaces")?;
     // Otherwise a later mount on the host would appear, writable, below a read-only grant.
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .step("make mounts private")?;
@@ -55,8 +60,11 @@ pub(crate) fn enter(setup: &Setup, domain: &mut Domain) -> Result<View, Error> {
         .and_then(|()| pivot_root(".", "host"))
         .step("change the root")?;
 
-    let mut view = View::new(domain)?;
-    devices::populate(&mut view, domain)?;
-    proc::populate(&mut view, setup, domain)?;
-    Ok(view)
+    View::new(domain)
+}
+
+/// Adds `/dev` and `/proc` to the view.
+pub(crate) fn furnish(view: &mut View, setup: &Setup, domain: &mut Domain) -> Result<(), Error> {
+    devices::populate(view, domain)?;
+    proc::populate(view, setup, domain)
 }

@@ -32,7 +32,7 @@ pub(crate) struct View {
     /// How many names under [`MADE`] are taken.
     made: usize,
     /// The caller's umask, which the command gets back.
-    umask: Mode,
+    pub umask: Mode,
 }
 
 impl View {
@@ -90,6 +90,7 @@ impl View {
                 self.own_devices.push(fstat(&tree)?.st_dev);
                 (tree, Rights::Write)
             }
+            MountKind::Folder if self.is_on_skeleton(path)? => return Ok(None),
             MountKind::Folder => (self.skeleton(path)?, Rights::List),
             MountKind::File(content) => (self.stand_in(content)?, Rights::Read),
             MountKind::Symlink(target) => {
@@ -150,7 +151,6 @@ impl View {
 
     /// Makes the skeleton read-only. No mount point can be created afterwards.
     pub(super) fn seal(&mut self) -> io::Result<()> {
-        rustix::process::umask(self.umask);
         self.unsealed.drain(..).try_for_each(|(_, tree)| mounting::seal(tree))
     }
 
@@ -186,6 +186,11 @@ impl View {
             return Err(Errno::NOENT.into());
         }
         Ok((parent, Path::new(name)))
+    }
+
+    /// Creates the folder `path`, and says whether it will be sealed with the one that it is in.
+    fn is_on_skeleton(&self, path: &Path) -> io::Result<bool> {
+        Ok(fstat(self.mount_point(path, true)?)?.st_dev == self.own_devices[0])
     }
 
     /// A detached empty folder for `path`, which [`Self::seal`] makes read-only.
