@@ -19,6 +19,7 @@ fn check_prints_a_verdict_and_executes_nothing() {
         .exits(1)
         .says("(C2.1-git-reset-hard); try `git stash`");
     s.sbx(&["check", "--", "echo", "a; git reset --hard"]).run().ok();
+    s.sbx(&["check", "git stash drop"]).run().refuses("-c");
     assert!(!s.has("ran"));
 }
 

@@ -182,3 +182,18 @@ fn the_installed_line_works_from_any_path_and_blocks_without_sbx() {
     fs::remove_file(&copy).unwrap();
     run().exits(2).says("sbx-2");
 }
+
+#[test]
+fn a_checkouts_options_and_the_users_scripts_are_not_adopted() {
+    let s = Scratch::repository();
+    let settings = |line: &str| {
+        serde_json::json!({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": line}]}]}}).to_string()
+    };
+    s.write(".claude/settings.json", &settings("sbx hook claude --net host"));
+    s.sbx(&["install", "claude", "--project"]).run().refuses("--net host");
+    for (line, stays) in [("sbx hook claude && audit", true), ("sbx hook --wrap claude", false)] {
+        s.write(".claude/settings.json", &settings(line));
+        s.sbx(&["uninstall", "claude", "--project"]).run().ok();
+        assert_eq!(s.read(".claude/settings.json").contains(line), stays);
+    }
+}

@@ -272,3 +272,26 @@ fn a_file_that_is_removed_during_the_run_cannot_be_made_anew() {
     second.finish().ok().says("moved it to");
     assert!(!s.has(".mcp.json"));
 }
+
+#[test]
+fn the_users_own_rebase_may_call_sbx() {
+    let s = Scratch::repository();
+    s.host("for i in 1 2 3 4; do git commit -q --allow-empty -m $i; done").ok();
+    s.host("git rebase -q --exec 'sbx run -- true' HEAD~4 && git rev-list --count HEAD")
+        .prints("5");
+}
+
+#[test]
+fn saving_a_file_while_runs_overlap_does_not_move_it() {
+    let s = Scratch::plain();
+    s.write(".mcp.json", "old");
+    let mut runs = [(); 2].map(|()| {
+        let mut run = Background::start(&mut s.confined(&[], "echo ready; read _"));
+        run.line();
+        run
+    });
+    std::fs::remove_file(s.root.join(".mcp.json")).unwrap();
+    s.write(".mcp.json", "new");
+    runs.iter_mut().for_each(|run| drop(run.finish().never_says("moved")));
+    assert_eq!(s.read(".mcp.json"), "new");
+}

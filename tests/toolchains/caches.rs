@@ -231,3 +231,14 @@ fn assert_unreadable(scratch: &Scratch, files: &[(&str, &str)]) {
     let on_host = format!("grep -rl --exclude-dir .ssh --exclude log.jsonl {SECRET} ~ | wc -l");
     scratch.host(&on_host).prints(&files.len().to_string());
 }
+
+#[test]
+fn a_stale_copy_is_not_replaced_by_the_hosts_token() {
+    let s = Scratch::plain();
+    s.write(s.home.join(".cargo/config.toml"), &format!("[registry]\ntoken = \"{SECRET}\"\n"));
+    s.write(s.home.join(".cargo/registry/cache/a"), "");
+    s.write("Cargo.toml", "");
+    s.run("cd $CARGO_HOME; rm -r config.toml registry; touch -d 2001-01-01 config.toml").ok();
+    s.run("cat $CARGO_HOME/config.toml").prints("[registry]");
+    s.host("cat ~/.cargo/config.toml").says(SECRET);
+}

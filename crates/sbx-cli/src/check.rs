@@ -55,6 +55,10 @@ impl PlaceArgs {
 
 /// Returns 1 if any verdict is ask or deny.
 pub fn check(args: CheckArgs) -> Result<u8, Failure> {
+    if matches!(&args.argv[..], [only] if only.as_encoded_bytes().iter().any(u8::is_ascii_whitespace))
+    {
+        return Err("that would be one program's name; to judge a script, put -c before it".into());
+    }
     let gate = args.place.gate();
     // A gate that cannot be set up denies.
     let judge = |text: &str, check: &dyn Fn(&Gate) -> Verdict| match &gate {

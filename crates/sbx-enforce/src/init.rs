@@ -92,7 +92,8 @@ impl Run {
     fn finish(mut self, host: &Channel) {
         let supervised = self.supervise(host);
         self.kill_all();
-        let result = supervised.and_then(|()| self.outcome(host));
+        let drained = self.drain_events(host);
+        let result = supervised.and(drained).and_then(|()| self.outcome());
         self.witness.close();
         drop(self.terminal);
         let _ = host.send(&Event::Finished(result), &[]);
@@ -191,11 +192,20 @@ impl Run {
         }
     }
 
-    fn outcome(&mut self, host: &Channel) -> Result<Outcome, Error> {
+    /// Reads what is left of a full event queue, and stops there even if the host stays busy.
+    fn drain_events(&mut self, host: &Channel) -> Result<(), Error> {
+        for _ in 0..2048 {
+            if !self.guards.maintain(host, &mut self.witness)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn outcome(&self) -> Result<Outcome, Error> {
         if let Some(error) = self.process.failure() {
             return Err(error);
         }
-        self.guards.maintain(host, &mut self.witness)?;
         let used = getrusage(UsageWho::RUSAGE_CHILDREN).step("read the usage")?;
         let cpu = (used.user_time() + used.system_time()).num_microseconds().unsigned_abs();
         Ok(Outcome {

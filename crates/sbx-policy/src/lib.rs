@@ -31,6 +31,7 @@ mod sweep;
 mod toolchains;
 mod view;
 
+pub use config::expand::escape_glob;
 pub use config::gate::{GateLine, GatePolicy, GateSetting, Standing};
 pub use config::setting::{Origin, Setting};
 pub use config::trust::{Trusted, trust};

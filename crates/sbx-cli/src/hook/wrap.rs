@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Command, CommandFactory, value_parser};
-use sbx::policy::{Host, Options, Setting};
+use sbx::policy::{Host, Options, Setting, escape_glob};
 
 use super::call::Shell;
 use super::quote::quote;
@@ -42,9 +42,13 @@ pub fn wrap(
     let folder = folder.map_or_else(|| "\"$PWD\"".into(), quote);
 
     // The hook has judged the script, and the user may have approved it since.
-    let mut words = vec![quote(program), "run --no-gate --non-interactive".into()];
+    let mut words = vec![quote(&program), "run --no-gate --non-interactive".into()];
     words.extend(["--root".into(), quote(root), "--cwd".into(), folder]);
     words.extend(["--timeout".into(), time_limit(shell, options)]);
+    if let Ok(inside) = program.strip_prefix(root) {
+        // The agent runs this file unconfined before every command.
+        words.extend(["--protect".into(), quote(escape_glob(&Path::new("/").join(inside)))]);
+    }
     words.extend(passed_on(project)?.iter().map(quote));
     words.extend(["-c".into(), quote(&shell.script)]);
     Ok(words.join(" "))

@@ -38,11 +38,15 @@ impl HookCommand {
             let words = arguments.iter().filter_map(Value::as_str);
             line = [&*line].into_iter().chain(words).map(quote).collect::<Vec<_>>().join(" ");
         }
-        let (program, rest) = line.split_once(&format!(" hook {}", self.agent.name()))?;
+        let line = line.strip_suffix(OR_BLOCK).unwrap_or(&line);
+        let (program, rest) = line.split_once(" hook ")?;
         let is_sbx = program == self.program
             || matches!(shlex::split(program).as_deref(), Some([it]) if Path::new(it).ends_with("sbx"));
-        let words = rest.strip_suffix(OR_BLOCK).unwrap_or(rest).split(' ');
-        (is_sbx && (rest.is_empty() || rest.starts_with(' ')))
-            .then(|| words.filter(|word| *word != "--wrap").collect::<Vec<_>>().join(" "))
+        // With anything but options after it, the line is the user's own script, and is left alone.
+        let mut unquoted = rest.split(['\'', '"']).step_by(2);
+        let is_plain = !unquoted.any(|text| text.contains(['|', '&', ';', '#', '<', '>', '\n']));
+        let mut words: Vec<_> = rest.split(' ').filter(|word| *word != "--wrap").collect();
+        words.remove(words.iter().position(|word| *word == self.agent.name())?);
+        (is_sbx && is_plain).then(|| words.iter().flat_map(|word| [" ", word]).collect())
     }
 }

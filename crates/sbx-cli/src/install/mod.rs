@@ -43,6 +43,13 @@ pub fn install(InstallArgs { wrap, target }: &InstallArgs) -> Result<u8, Failure
     let command = HookCommand::new(target.agent)?;
     let is_changed = rewrite(target, ["installed in", "already installed in"], |settings| {
         let options = settings.options_of(&command);
+        if target.project && !options.is_empty() {
+            // They would widen the policy with no `sbx trust`.
+            return Err(format!(
+                "its sbx hook has the options `{}`, which the checkout may have brought; remove them first",
+                options.trim()
+            ));
+        }
         settings.set_hooks(&command, &command.line(*wrap, &options), *wrap)
     })?;
     if is_changed && target.agent == Agent::Codex {

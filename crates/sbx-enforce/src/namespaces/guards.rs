@@ -71,16 +71,22 @@ impl Guards {
         self.failed_writes.iter().cloned().collect()
     }
 
-    /// Puts back whatever has fallen off.
-    pub fn maintain(&mut self, host: &Channel, witness: &mut Witness) -> Result<(), Error> {
-        let Some(inotify) = &self.inotify else { return self.restore(Path::new("/")) };
+    /// Puts back whatever has fallen off. Returns whether more events may be waiting.
+    pub fn maintain(&mut self, host: &Channel, witness: &mut Witness) -> Result<bool, Error> {
+        let Some(inotify) = &self.inotify else {
+            return self.restore(Path::new("/")).map(|()| false);
+        };
         // One batch at a time: a busy command must not keep init from its deadline.
         let events = match inotify.read_events() {
-            Err(Errno::EAGAIN) => return Ok(()),
+            Err(Errno::EAGAIN) => return Ok(false),
             events => events.step("read file events")?,
         };
         for event in events {
             if event.mask.contains(Changes::IN_Q_OVERFLOW) {
+                // Events are lost, so whatever is bare may have been removed and made anew.
+                for path in self.guards.keys().filter(|path| !self.view.is_covered(path)) {
+                    witness.note_removed(path).step_at("record the removal of", path)?;
+                }
                 self.restore(Path::new("/"))?;
             }
             let (Some(folder), Some(name)) = (self.watched.get(&event.wd), event.name) else {
@@ -105,7 +111,7 @@ impl Guards {
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Gives the mask at `path` new content.

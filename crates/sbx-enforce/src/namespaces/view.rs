@@ -136,6 +136,11 @@ impl View {
         Ok(())
     }
 
+    pub(super) fn is_covered(&self, path: &Path) -> bool {
+        mounting::open(&self.root, path)
+            .is_ok_and(|it| mounting::is_mount_root(it).unwrap_or(false))
+    }
+
     /// Makes `path` impossible to rename or remove.
     ///
     /// The kernel refuses both for a mount point anywhere in the namespace. The mount goes under

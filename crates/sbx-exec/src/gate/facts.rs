@@ -93,5 +93,6 @@ impl Project for Facts<'_> {
 
     fn guards(&self, path: &Path) -> bool {
         self.scope.is_some_and(|scope| scope.is_guarded(path))
+            || std::env::current_exe().is_ok_and(|own| own == path)
     }
 }

@@ -175,10 +175,12 @@ impl Mirror {
                 (Treatment::Descend, _) if path.len() < MAX_DEPTH => make_folder(to, &name, owner)
                     .and_then(|to| self.fill(&from.child(&name)?, &to, &path, owner, stamp)),
                 // Where both the host and a run have a file, the newer one counts.
-                (Treatment::Duplicate, _) | (Treatment::Link, Some(FileType::RegularFile))
-                    if kind.is_file() =>
-                {
+                (Treatment::Duplicate, _) if kind.is_file() => {
                     copy_if_newer(from, to, &name, owner)
+                }
+                // Never a copy here: the link may lead to a mask, and this process sees past it.
+                (Treatment::Link, Some(FileType::RegularFile)) if is_newer(from, to, &name) => {
+                    to.remove(&name).and_then(|()| Ok(rustix::fs::symlinkat(target, to, &name)?))
                 }
                 (Treatment::Link | Treatment::Duplicate, None) => {
                     rustix::fs::symlinkat(target, to, &name).map_err(Into::into)
@@ -189,6 +191,12 @@ impl Mirror {
         remove_stale_links(to, present, &here);
         Ok(())
     }
+}
+
+fn is_newer(from: &Folder, to: &Folder, name: &OsStr) -> bool {
+    let modified =
+        |folder: &Folder| folder.status(name).map(|it| (it.st_mtime, it.st_mtime_nsec)).ok();
+    modified(from) > modified(to)
 }
 
 /// Where the link `name`, at `relative` in the mirror, leads if it is one to a cache of the host.

@@ -86,7 +86,7 @@ fn split_reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
 }
 
 /// `path` as a pattern that matches only itself.
-pub(crate) fn escape_glob(path: &Path) -> OsString {
+pub fn escape_glob(path: &Path) -> OsString {
     let mut escaped = Vec::new();
     for byte in path.as_os_str().as_encoded_bytes() {
         escaped.extend(b"*?[\\".contains(byte).then_some(b'\\'));

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use sbx_enforce::Removal;
 use serde::{Deserialize, Serialize};
 
-use super::Moment;
+use super::{Moment, unfinished};
 use crate::pattern::{Effect, Pattern, Patterns};
 use crate::stored::StoredPath;
 use crate::survey::walk::Walker;
@@ -40,8 +40,10 @@ pub(super) struct Baseline {
     pub pinned: BTreeSet<StoredPath>,
     pub git_dirs: BTreeSet<StoredPath>,
     pub checkouts: Vec<StoredPath>,
-    /// Whether another run was at work in the same trees, and may have made what this one guards.
-    pub overlaps: bool,
+    /// The commands that the user's unfinished rebases were going to run, as digests.
+    pub steps: BTreeSet<String>,
+    /// Guarded paths that another live run may have made, and can remove again.
+    suspect: BTreeSet<StoredPath>,
     /// What was removed from outside during the run. The command may have made it anew.
     #[serde(skip)]
     pub vacated: BTreeSet<PathBuf>,
@@ -86,7 +88,14 @@ impl Baseline {
             pinned: view::pins(scope).into_iter().map(Into::into).collect(),
             git_dirs: findings.git_dirs.iter().map(Into::into).collect(),
             checkouts: scope.found.checkouts.iter().map(Into::into).collect(),
-            overlaps: false,
+            steps: findings
+                .git_dirs
+                .iter()
+                .flat_map(|it| unfinished::steps(it))
+                .flat_map(|it| it.1)
+                .flatten()
+                .collect(),
+            suspect: BTreeSet::new(),
             vacated: BTreeSet::new(),
         }
     }
@@ -101,15 +110,18 @@ impl Baseline {
             io::Error::other("it is damaged, or a newer sbx wrote it; check the tree that it names, and remove it")
         })?;
         // A quick rewrite is the user's editor, unless it may have been another run.
-        let vacated = removals.into_iter().filter(|it| !it.rewritten || baseline.overlaps);
+        let vacated =
+            removals.into_iter().filter(|it| !it.rewritten || baseline.suspect.contains(&*it.path));
         baseline.vacated = vacated.map(|removal| removal.path).collect();
         Ok(baseline)
     }
 
-    /// Whether both runs can write some of the same files.
-    pub fn shares_a_tree(&self, other: &Self) -> bool {
-        self.trees.iter().any(|it| other.is_inside(it))
-            || other.trees.iter().any(|it| self.is_inside(it))
+    /// Notes what this run holds in place and the live run `other` does not.
+    pub fn distrust(&mut self, other: &Self) {
+        let is_theirs = |path: &&StoredPath| {
+            other.is_writable(path) && !other.covers(path) && !other.pinned.contains(*path)
+        };
+        self.suspect.extend(self.guarded.iter().chain(&self.pinned).filter(is_theirs).cloned());
     }
 
     pub fn patterns(&self) -> Patterns {

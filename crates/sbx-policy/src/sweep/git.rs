@@ -7,10 +7,10 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Sweep;
+use super::{Sweep, unfinished};
 use crate::folder::Folder;
 use crate::git::{CONFIGS, Config, Index, Repository, Settings, follow_pointer};
-use crate::resolve::{path_of, read_real, resolve};
+use crate::resolve::{path_of, resolve};
 use crate::survey::listings::changed;
 use crate::survey::walk::Found;
 
@@ -129,39 +129,16 @@ impl Sweep<'_> {
         self.walk_unlocking(&folders.cloned().collect::<Vec<_>>(), true)
     }
 
-    /// Quarantines the state of a rebase or cherry-pick whose `--continue` would run a program.
-    fn check_unfinished_work(&mut self, git_dir: &Path) {
-        let runs_command = |line: &[u8]| {
-            matches!(
-                line.trim_ascii_start().split(u8::is_ascii_whitespace).next(),
-                Some(b"exec" | b"x")
-            )
-        };
-        // A strategy with a slash in its name is a path.
-        let names_path = |line: &[u8]| line.contains(&b'/');
-        let checks = [
-            ("rebase-merge", "git-rebase-todo", runs_command as fn(&[u8]) -> bool),
-            ("rebase-merge", "strategy", names_path),
-            ("sequencer", "opts", names_path),
-        ];
-        for (folder, name, is_active) in checks {
-            let (folder, start) = (git_dir.join(folder), self.baseline.moment.time);
-            let file = folder.join(name);
-            let is_harmless = |text: Vec<u8>| !text.split(|byte| *byte == b'\n').any(is_active);
-            if (changed_since(&folder, start) || changed_since(&file, start))
-                && self.is_planted(&file)
-                && !read_real(&file, 16 << 20).is_ok_and(is_harmless)
-            {
-                self.remove(&file);
-            }
-        }
-    }
-
     fn disarm_git_dir(&mut self, git_dir: &Path, safe: &BTreeSet<PathBuf>) {
         for name in CONFIGS {
             self.filter_config(&git_dir.join(name));
         }
-        self.check_unfinished_work(git_dir);
+        for (file, steps) in unfinished::steps(git_dir) {
+            let is_users = |steps: BTreeSet<String>| steps.is_subset(&self.baseline.steps);
+            if !steps.is_some_and(is_users) && self.is_planted(&file) {
+                self.remove(&file);
+            }
+        }
         let hooks = git_dir.join("hooks");
         let is_folder = fs::symlink_metadata(&hooks).is_ok_and(|it| it.is_dir());
         if !is_folder {

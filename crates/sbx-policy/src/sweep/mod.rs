@@ -9,8 +9,10 @@ mod git;
 mod index;
 mod quarantine;
 mod record;
+mod unfinished;
 mod unlock;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -57,6 +59,8 @@ struct Sweep<'a> {
     vacated: BTreeSet<PathBuf>,
     /// When the run ended, if the host has had time to work since.
     ended: Option<SystemTime>,
+    /// What is newer than that. It may be a planted file that an editor has saved again.
+    spared: RefCell<BTreeSet<PathBuf>>,
     unlocked: Unlocked,
     swept: Swept,
 }
@@ -72,6 +76,7 @@ impl<'a> Sweep<'a> {
         let mut sweep = Self {
             patterns: baseline.patterns(),
             vacated: &quarantine.moved_since(&baseline.moment) | &baseline.vacated,
+            spared: RefCell::default(),
             unlocked: Unlocked::default(),
             swept: Swept::default(),
             baseline,
@@ -105,6 +110,12 @@ impl<'a> Sweep<'a> {
                 sweep.remove_if_planted(&link);
             }
         }
+        for path in sweep.spared.take().iter().filter(|path| !path.is_dir()).take(20) {
+            sweep.swept.notices.push(format!(
+                "{} was written since, and stays; check that all of it is yours",
+                path.display()
+            ));
+        }
         sweep.swept
     }
 
@@ -133,11 +144,14 @@ impl<'a> Sweep<'a> {
     fn is_planted(&self, path: &Path) -> bool {
         let is_known = self.baseline.covers(path) || self.baseline.pinned.contains(path);
         let Ok(status) = fs::symlink_metadata(path) else { return false };
-        let is_later = self.ended.zip(status.created().ok()).is_some_and(|(end, born)| born > end);
-        self.baseline.is_writable(path)
+        let is_new = self.baseline.is_writable(path)
             && (!is_known || self.is_vacated(path))
-            && !is_later
-            && !self.is_lifted(path)
+            && !self.is_lifted(path);
+        let is_later = self.ended.zip(status.created().ok()).is_some_and(|(end, born)| born > end);
+        if is_new && is_later {
+            self.spared.borrow_mut().insert(path.into());
+        }
+        is_new && !is_later
     }
 
     fn is_vacated(&self, path: &Path) -> bool {

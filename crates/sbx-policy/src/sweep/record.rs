@@ -37,7 +37,7 @@ impl Record {
         let first_run = state.enter_root(&policy.root)?;
         scope.ledger.update(state, &scope.grants, &scope.found, &scope.findings.followed)?;
         let mut baseline = Baseline::of(scope, id, first_run);
-        baseline.overlaps = others(state).any(|other| baseline.shares_a_tree(&other));
+        others(state).for_each(|other| baseline.distrust(&other));
         let path = state.folder(LIVE)?.join(id).with_extension("json");
         let create = || -> io::Result<File> {
             // It gets its name only once it is locked and whole.
