@@ -1,4 +1,4 @@
-//! Launch time against bubblewrap, and memory while capturing, each as a ratio in the same run.
+//! Launch time, a hook's time, and memory while capturing, each as a ratio in the same run.
 //!
 //! `cargo bench -p sbx-cli --bench launch` needs `hyperfine`, `bwrap` and git.
 
@@ -41,6 +41,16 @@ fn main() -> Result<(), Failure> {
         busy as f64 / idle as f64
     );
 
+    let payload = scratch.path().join("call.json");
+    fs::write(
+        &payload,
+        r#"{"tool_name": "Bash", "tool_input": {"command": "cargo test && git status"}}"#,
+    )?;
+    let mut pair = [command(SBX), command("/bin/true")];
+    pair[0].args(["hook", "claude"]);
+    let [hook, floor] = medians(&mut pair, &payload)?;
+    println!("a hook: {hook:.2} ms, /bin/true {floor:.2} ms, ratio {:.2}", hook / floor);
+
     let compare = |what: &str| -> Result<(), Failure> {
         let results = scratch.path().join("results.json");
         let mut hyperfine = command("hyperfine");
@@ -60,6 +70,25 @@ fn main() -> Result<(), Failure> {
     // Listings of folders that changed in the last two seconds are not reused.
     std::thread::sleep(std::time::Duration::from_secs(3));
     compare("20,000 files in 1,000 folders")
+}
+
+/// The median milliseconds of two commands that take turns, each with `input` on stdin.
+fn medians(commands: &mut [Command; 2], input: &Path) -> Result<[f64; 2], Failure> {
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..1000 {
+        for (command, times) in commands.iter_mut().zip(&mut times) {
+            command.stdin(fs::File::open(input)?);
+            let start = std::time::Instant::now();
+            if !command.status()?.success() {
+                return Err(format!("{command:?} failed").into());
+            }
+            times.push(start.elapsed());
+        }
+    }
+    Ok(times.map(|mut times| {
+        times.sort();
+        times[times.len() / 2].as_secs_f64() * 1e3
+    }))
 }
 
 /// The largest resident size of any child so far.
