@@ -130,7 +130,7 @@ impl View {
         if let Some(target) = mounting::open_if_there(&self.root, path)?
             && (force || !mounting::is_mount_root(&target)?)
         {
-            self.cover(path, &target, guard)?;
+            unless_replaced(self.cover(path, &target, guard), &target)?;
             self.seal()?;
         }
         Ok(())
@@ -223,5 +223,14 @@ impl View {
     fn fresh_name(&mut self) -> String {
         self.made += 1;
         self.made.to_string()
+    }
+}
+
+/// Forgives a mount that failed because the host has unlinked `target` since it was opened.
+/// The watch on its folder reports whatever took its place.
+fn unless_replaced(mounted: io::Result<()>, target: &OwnedFd) -> io::Result<()> {
+    match mounted {
+        Err(_) if fstat(target)?.st_nlink == 0 => Ok(()),
+        mounted => mounted,
     }
 }
