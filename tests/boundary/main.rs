@@ -24,3 +24,4 @@ mod report;
 mod syscalls;
 mod traps;
 mod two_runs;
+mod verify;

@@ -36,6 +36,11 @@ pub enum Action {
     Policy(ShowArgs),
     /// Say what a run may do with a path, why, and which flag changes that
     Why(WhyArgs),
+    /// Test a policy against the real kernel: exit 0 held, 1 violated, 125 inconclusive
+    Verify(crate::verify::VerifyArgs),
+    /// Try one access, for `verify`
+    #[command(hide = true)]
+    Probe(crate::verify::ProbeArgs),
     /// Let the root's .sbx.toml, as it stands, widen the policy
     Trust(TrustArgs),
     /// Judge an agent's tool call: JSON on stdin, the answer on stdout

@@ -10,6 +10,7 @@ mod report_file;
 mod rules;
 mod run;
 mod say;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -37,6 +38,8 @@ fn main() -> ExitCode {
             Action::Log(args) => log::log(&args),
             Action::Policy(args) => explain::policy(args),
             Action::Why(args) => explain::why(args),
+            Action::Verify(args) => verify::verify(args),
+            Action::Probe(args) => verify::probe(&args),
             Action::Trust(args) => explain::trust(&args),
             Action::Hook(args) => hook::hook(args),
             Action::Install(args) => install::install(&args),

@@ -1,4 +1,4 @@
-//! The file of `--report`, which may lie where the command can write.
+//! The file of `--report` or `--junit`, which may lie where the command can write.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -18,8 +18,8 @@ pub enum ReportFile {
 }
 
 impl ReportFile {
-    pub fn open(path: &Path, options: &Options) -> Result<Self, String> {
-        let refuse = |cause: io::Error| format!("--report {}: {cause}", path.display());
+    pub fn open(flag: &str, path: &Path, options: &Options) -> Result<Self, String> {
+        let refuse = |cause: io::Error| format!("{flag} {}: {cause}", path.display());
         let open_stream =
             || File::options().append(true).open(path).map(Self::Stream).map_err(refuse);
         if path.starts_with("/dev/fd")
@@ -29,7 +29,7 @@ impl ReportFile {
             return open_stream();
         }
         let real = resolve_output(&Host::current(), options, path)
-            .map_err(|error| format!("--report: {error}"))?;
+            .map_err(|error| format!("{flag}: {error}"))?;
         let (parent, name) = real
             .path
             .parent()
@@ -46,14 +46,18 @@ impl ReportFile {
     }
 
     pub fn write(self, report: &Report) -> io::Result<()> {
-        let text = serde_json::to_string(report)? + "\n";
+        self.write_text(&report.id, &(serde_json::to_string(report)? + "\n"))
+    }
+
+    /// Writes `text`, by way of a draft whose name holds the unique `id`.
+    pub fn write_text(self, id: &str, text: &str) -> io::Result<()> {
         match self {
             Self::Stream(mut stream) => stream.write_all(text.as_bytes()),
             Self::Named { folder, name } => {
                 // The run may have replaced the folder, as a clean build does.
                 let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
                 let folder = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-                let draft = format!(".sbx-report-{}", report.id);
+                let draft = format!(".sbx-report-{id}");
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mut file = File::from(openat(&folder, &draft, flags, Mode::from(0o666))?);
                 let written = file

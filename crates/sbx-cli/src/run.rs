@@ -14,7 +14,7 @@ use crate::{FAILED, say};
 /// Runs the command, reports on it, and returns the exit status.
 pub fn run(args: RunArgs) -> u8 {
     let options = Options::from(args.policy);
-    let file = args.report.map(|path| ReportFile::open(&path, &options)).transpose();
+    let file = args.report.map(|path| ReportFile::open("--report", &path, &options)).transpose();
     let mut command = match (&args.script, args.argv.split_first()) {
         (None, Some((program, arguments))) => Command::new(program).args(arguments).clone(),
         (script, _) => Command::shell(script.as_deref().unwrap_or_default()),
