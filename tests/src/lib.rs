@@ -23,6 +23,18 @@ pub fn binary(name: &str) -> PathBuf {
     path
 }
 
+/// The backend that this test binary is for. `SBX_BACKEND` overrides its name.
+pub fn backend() -> String {
+    let test = std::env::current_exe().unwrap();
+    let is_broker = test.file_name().unwrap().to_string_lossy().contains("broker");
+    std::env::var("SBX_BACKEND").unwrap_or(if is_broker { "broker" } else { "namespaces" }.into())
+}
+
+/// Whether that is the broker.
+pub fn is_brokered() -> bool {
+    backend() == "broker"
+}
+
 /// Whether a test can go on. If `condition` is false it says what is missing, and under CI fails.
 pub fn require(condition: bool, what: &str) -> bool {
     if !condition {

@@ -40,6 +40,7 @@ impl Scratch {
             ("PATH", path),
             ("HOME", home.clone().into()),
             ("LC_ALL", "C".into()),
+            ("SBX_BACKEND", crate::backend().into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
         let scratch = Self {

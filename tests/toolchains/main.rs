@@ -1,9 +1,3 @@
 //! Real toolchains under the default profile.
 
-mod builds;
-mod caches;
-mod home;
-mod packages;
-mod support;
-mod system;
-mod terminal;
+include!("modules.rs");

@@ -2,10 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use sbx::policy::{Options, Setting, parse_timeout};
+use sbx::policy::{Options, Setting, parse_backend, parse_count, parse_memory, parse_timeout};
 use sbx::{Network, Protection};
 
 /// Run untrusted commands inside a kernel sandbox.
@@ -136,8 +135,17 @@ pub struct PolicyArgs {
     #[arg(long)]
     net: Option<Net>,
     /// The time limit: 90, 90s, 5m or none [default: the profile's]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = |text: &str| parse_timeout(text).map(Limit))]
-    timeout: Option<Limit>,
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = |text: &str| parse_timeout(text).map(Setting::Timeout))]
+    timeout: Option<Setting>,
+    /// The memory of all processes together: 512M, 4G or none
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = |text: &str| parse_memory(text).map(Setting::Memory))]
+    memory: Option<Setting>,
+    /// The number of processes and threads, or none
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = |text: &str| parse_count(text).map(Setting::MaxProcs))]
+    max_procs: Option<Setting>,
+    /// auto, namespaces or broker [default: $SBX_BACKEND, else auto]
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| parse_backend(text).map(Setting::Backend))]
+    backend: Option<Setting>,
     /// Behave as if there were no terminal: never prompt, keep the timeout
     #[arg(long)]
     non_interactive: bool,
@@ -145,9 +153,6 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allow_missing: Vec<Protection>,
 }
-
-#[derive(Clone, Copy)]
-struct Limit(Option<Duration>);
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Net {
@@ -173,7 +178,9 @@ impl From<PolicyArgs> for Options {
             Net::Off => Setting::Net(Network::Off),
             Net::Host => Setting::Net(Network::Host),
         }));
-        settings.extend(args.timeout.map(|Limit(limit)| Setting::Timeout(limit)));
+        settings.extend(
+            [args.timeout, args.memory, args.max_procs, args.backend].into_iter().flatten(),
+        );
         settings.extend(args.non_interactive.then_some(Setting::Interactive(false)));
         settings.extend(args.allow_missing.into_iter().map(Setting::AllowMissing));
         options

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+    SendAncillaryMessage, SendFlags, recvmsg, send, sendmsg,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,13 +37,14 @@ impl Channel {
         if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
             return Err(io::Error::other("too many descriptors"));
         }
-        let mut rest = &frame[..];
-        while !rest.is_empty() {
-            let sent = retry_on_intr(|| {
-                sendmsg(&self.0, &[IoSlice::new(rest)], &mut control, SendFlags::NOSIGNAL)
-            })?;
-            control.clear();
-            rest = &rest[sent..];
+        let mut sent = 0;
+        if !fds.is_empty() {
+            let data = [IoSlice::new(&frame)];
+            sent = retry_on_intr(|| sendmsg(&self.0, &data, &mut control, SendFlags::NOSIGNAL))?;
+        }
+        // Unlike `sendmsg`, this works in a brokered process before the broker listens.
+        while sent < frame.len() {
+            sent += retry_on_intr(|| send(&self.0, &frame[sent..], SendFlags::NOSIGNAL))?;
         }
         Ok(())
     }

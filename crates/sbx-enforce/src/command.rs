@@ -10,73 +10,61 @@ use std::process::Command;
 
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
-use rustix::fs::{FileType, Mode, Stat, fstat, makedev};
-use rustix::process::{Gid, Uid, chdir, chroot, getpid, setpgid, setsid};
+use rustix::fs::{FileType, Stat, fstat, makedev};
+use rustix::io::Errno;
+use rustix::process::{Gid, Uid, chdir, getpid, setpgid, setsid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::channel::Channel;
 use crate::error::Step;
+use crate::init::Order;
 use crate::landlock::Domain;
-use crate::namespaces::{self, VIEW};
-use crate::{Enforced, Error, Identity, Plan, Program, Protection, Setup, Terminal, seccomp};
+use crate::{Error, Identity, Program, Terminal};
 
 /// The command's process, which confines itself while init is still mounting its view.
 pub(crate) struct Waiting {
     pub pid: Pid,
-    /// It closes on `exec`. Before that, an [`Error`] may arrive on it.
-    channel: Channel,
+    /// It closes on `exec`. Before that, each stage sends its `Result` on it.
+    pub channel: Channel,
 }
 
 impl Waiting {
-    /// Forks the process. `domain` may gain rules until [`Self::release`].
+    /// Forks the process, which runs `confine`. `domain` may gain rules until [`Self::release`].
     pub fn fork(
-        setup: &Setup,
-        enforced: &Enforced,
         domain: &Domain,
-        umask: Mode,
+        confine: impl FnOnce(&Channel) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let (channel, theirs) = Channel::pair().step("create a socket pair")?;
         let pid = sbx_sys::fork(|| {
             let init = Channel::from(theirs);
-            rustix::process::umask(umask);
-            let Err(error) = confine(setup, enforced).and_then(|()| execute(&init, domain));
-            let _ = init.send(&error, &[]);
+            let Err(error) = confine(&init).and_then(|()| execute(&init, domain));
+            let _ = init.send(&Err::<(), _>(error), &[]);
             125
         });
         Ok(Self { pid: pid.step("fork the command")?, channel })
     }
 
-    /// Lets it execute the plan's program. The view must be complete.
-    pub fn release(&self, plan: &Plan, stdio: &[OwnedFd; 3]) {
-        // If it has failed already, `failure` says why.
-        let _ =
-            self.channel.send(&(&plan.program, plan.terminal), &stdio.each_ref().map(AsFd::as_fd));
+    /// Lets it execute the program, and waits until it is fully confined. The view must be complete.
+    pub fn release(&self, order: &Order) -> Result<(), Error> {
+        let fds: Vec<_> = order.stdio.iter().chain(&order.cgroup).map(AsFd::as_fd).collect();
+        // If it has failed already, it has said why.
+        let _ = self.channel.send(&(&order.plan.program, order.plan.terminal), &fds);
+        self.channel.receive().step("hear from the command")?.0
     }
 
     /// Why the program did not start, if it did not. The process must have ended.
     pub fn failure(&self) -> Option<Error> {
-        self.channel.receive().ok().map(|(error, _)| error)
+        self.channel.receive::<Result<(), Error>>().ok()?.0.err()
     }
-}
-
-/// All that does not depend on the plan.
-fn confine(setup: &Setup, enforced: &Enforced) -> Result<(), Error> {
-    namespaces::enter_network(setup.network).map_err(Error::no_namespaces)?;
-    // What lies above the view stays behind, with the capability that could return to it.
-    chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
-    drop_privileges(setup.run_as)?;
-    // The filter comes last, because it forbids some of the calls above.
-    if enforced.has(Protection::Syscalls) {
-        seccompiler::apply_filter(&seccomp::compile(setup.ptrace)?)
-            .map_err(|cause| Error::step("apply the seccomp filter", cause))?;
-    }
-    Ok(())
 }
 
 /// Waits for the program, and executes it. Returns only on failure.
 fn execute(init: &Channel, domain: &Domain) -> Result<Infallible, Error> {
-    let ((program, terminal), fds): ((Program, Terminal), _) =
+    let ((program, terminal), mut fds): ((Program, Terminal), _) =
         init.receive().step("hear from init")?;
+    for cgroup in fds.split_off(fds.len().min(3)) {
+        rustix::io::write(cgroup, b"0").step("join the cgroup")?;
+    }
     let stdio = <[OwnedFd; 3]>::try_from(fds)
         .map_err(|_| Error::step("start", "too many files are open"))?;
     // A PID namespace does not stop `kill 0`, so the command never shares a process group.
@@ -94,6 +82,7 @@ fn execute(init: &Channel, domain: &Domain) -> Result<Infallible, Error> {
     chdir(&program.cwd).step_at("start in", &program.cwd)?;
     sbx_sys::close_on_exec_from(3).step("close descriptors")?;
     domain.enter()?;
+    init.send(&Ok::<(), Error>(()), &[]).step("reach init")?;
 
     let (name, arguments) =
         program.argv.split_first().ok_or_else(|| Error::step("start", "no program was named"))?;
@@ -123,12 +112,13 @@ fn prefer_own_null(stream: OwnedFd) -> OwnedFd {
     own.and_then(Result::ok).map_or(stream, Into::into)
 }
 
-/// Gives up every capability for good. With an empty bounding set, not even uid 0 regains one.
-fn drop_privileges(run_as: Option<Identity>) -> Result<(), Error> {
+/// Gives up every capability for good: with no new privileges, not even uid 0 regains one.
+pub(crate) fn drop_privileges(run_as: Option<Identity>) -> Result<(), Error> {
     for bit in 0..u64::BITS {
         match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
         {
-            Err(rustix::io::Errno::INVAL) => break,
+            // The last one is gone, or there is no privilege to drop them with.
+            Err(Errno::INVAL | Errno::PERM) => break,
             result => result.step("empty the bounding set")?,
         }
     }

@@ -23,12 +23,19 @@ pub enum Error {
         mend: String,
     },
     /// The host does not let this user build a sandbox from namespaces.
-    #[error(
-        "{0}; the `files`, `masks`, `protected`, `network`, `processes` and `cleanup` protections \
-         need user namespaces that may mount, so allow them for sbx in AppArmor, the container's \
-         options or user.max_user_namespaces"
-    )]
+    #[error("{0}; the namespaces backend needs user namespaces that may mount (see `sbx doctor`)")]
     NoNamespaces(String),
+    /// The host does not let a broker supervise the command.
+    #[error("the broker cannot start: {0}")]
+    NoBroker(String),
+    /// Neither backend works here.
+    #[error("no backend works here: {namespaces}; and {broker}")]
+    NoBackend {
+        /// Why the namespaces backend failed.
+        namespaces: String,
+        /// Why the broker did.
+        broker: String,
+    },
     /// A step of the set-up failed.
     #[error("cannot {step}: {cause}")]
     Step {

@@ -1,4 +1,6 @@
-//! PID 1 of the sandbox: builds it, starts the command, reaps, and ends the whole tree.
+//! The parent of a run: builds the sandbox, starts the command, reaps, and ends the whole tree.
+//!
+//! It is PID 1 of the namespaces, or the main thread of the broker.
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
@@ -8,28 +10,63 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeValLike;
-use nix::unistd::{Pid, getpid, tcsetpgrp};
+use nix::unistd::{Pid, tcsetpgrp};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, setpgid, wait};
 
 use crate::channel::Channel;
 use crate::command::Waiting;
 use crate::error::Step;
-use crate::landlock::Domain;
-use crate::namespaces::{self, Guards};
+use crate::guards::Guards;
+use crate::limits::Meter;
+use crate::tree::Tree;
 use crate::witness::Witness;
-use crate::{Ending, Enforced, Error, Event, GRACE, Outcome, Plan, Request};
+use crate::{Ending, Enforced, Error, Event, Exceeded, GRACE, Outcome, Plan, Request};
 use crate::{Setup, Terminal, Usage};
 
-/// The whole life of init. `socket` leads to the host.
-pub(crate) fn main(socket: OwnedFd) -> i32 {
+/// The whole life of init. `socket` leads to the host, and `build` is the backend.
+pub(crate) fn main(
+    socket: OwnedFd,
+    build: impl FnOnce(&Channel, &Setup, &Enforced) -> Result<Built, Error>,
+) -> i32 {
     let host = Channel::from(socket);
-    // Returning kills the namespace, so no error below can leave a process behind.
-    match Run::start(&host) {
+    // Returning kills the namespace, or wakes the warden, so no error leaves a process behind.
+    match Run::start(&host, build) {
         Ok(run) => run.finish(&host),
-        Err(error) => drop(host.send(&Event::Finished(Err(error)), &[])),
+        Err(error) => {
+            let _ = host.send(&Event::Finished(Err(error)), &[]);
+            return 125;
+        }
     }
     0
+}
+
+/// A plan, with its descriptors.
+pub(crate) struct Order {
+    pub plan: Plan,
+    pub stdio: [OwnedFd; 3],
+    witness: OwnedFd,
+    pub cgroup: Option<OwnedFd>,
+}
+
+impl Order {
+    /// Tells the host that the backend works so far, and waits for the plan.
+    pub fn receive(host: &Channel) -> Result<Self, Error> {
+        host.send(&Event::Ready, &[]).step("reach the host")?;
+        let (plan, fds): (Plan, _) = host.receive().step("read the plan")?;
+        let mut fds = fds.into_iter();
+        let mut next =
+            || fds.next().ok_or_else(|| Error::step("read the plan", "too many files are open"));
+        Ok(Self { plan, stdio: [next()?, next()?, next()?], witness: next()?, cgroup: next().ok() })
+    }
+}
+
+/// A sandbox in which the command's process waits to be released.
+pub(crate) struct Built {
+    pub order: Order,
+    pub process: Waiting,
+    pub guards: Guards,
+    pub tree: Tree,
 }
 
 /// A command that has been started.
@@ -37,6 +74,9 @@ struct Run {
     command: Pid,
     guards: Guards,
     children: SignalFd,
+    tree: Tree,
+    meter: Option<Meter>,
+    exceeded: Option<Exceeded>,
     process: Waiting,
     terminal: Option<OwnedFd>,
     witness: Witness,
@@ -48,34 +88,30 @@ struct Run {
 }
 
 impl Run {
-    fn start(host: &Channel) -> Result<Self, Error> {
+    fn start(
+        host: &Channel,
+        build: impl FnOnce(&Channel, &Setup, &Enforced) -> Result<Built, Error>,
+    ) -> Result<Self, Error> {
         // The host writes the id maps before it says anything, and needs init dumpable for that.
         let ((setup, enforced), _): ((Setup, Enforced), _) =
             host.receive().step("read the set-up")?;
         let children = detach_from_host()?;
 
-        // None of this needs the plan, which the host is working out meanwhile.
-        let mut domain = Domain::new(&enforced)?;
-        let mut view = namespaces::enter(&mut domain).map_err(Error::no_namespaces)?;
-        let process = Waiting::fork(&setup, &enforced, &domain, view.umask)?;
-        namespaces::furnish(&mut view, &setup, &mut domain).map_err(Error::no_namespaces)?;
+        let Built { order, process, guards, tree } = build(host, &setup, &enforced)?;
+        process.release(&order)?;
+        host.send(&Event::Ready, &[]).step("reach the host")?;
 
-        let (plan, fds): (Plan, _) = host.receive().step("read the plan")?;
-        let [stdin, stdout, stderr, witness] = <[OwnedFd; 4]>::try_from(fds)
-            .map_err(|_| Error::step("read the plan", "too many files are open"))?;
-        let stdio = [stdin, stdout, stderr];
-        stdio.iter().for_each(|stream| domain.allow_stream(stream.as_fd()));
-        let guards = Guards::install(view, &plan, &mut domain)?;
+        let Order { plan, stdio, witness, cgroup } = order;
         let terminal = match plan.terminal {
-            Terminal::Shared { stream, .. } => {
-                Some(stdio[stream].try_clone().step("keep the terminal")?)
-            }
+            Terminal::Shared { stream, .. } => stdio.into_iter().nth(stream),
             Terminal::Detached => None,
         };
 
-        process.release(&plan, &stdio);
         Ok(Self {
             command: process.pid,
+            meter: Meter::of(&plan).filter(|_| cgroup.is_none()),
+            exceeded: None,
+            tree,
             guards,
             children,
             process,
@@ -95,6 +131,7 @@ impl Run {
         let drained = self.drain_events(host);
         let result = supervised.and(drained).and_then(|()| self.outcome());
         self.witness.close();
+        self.tree.clear();
         drop(self.terminal);
         let _ = host.send(&Event::Finished(result), &[]);
     }
@@ -107,11 +144,17 @@ impl Run {
                 if self.stopping {
                     break;
                 }
-                self.timed_out = Some(namespaces::count_processes());
+                self.timed_out = Some(self.tree.processes().len());
                 self.stop(Signal::SIGTERM as i32);
                 continue;
             }
-            let patience = left.into_iter().chain(self.guards.poll_interval()).min();
+            self.exceeded = self.meter.as_mut().and_then(|meter| meter.check(&self.tree));
+            if self.exceeded.is_some() {
+                break;
+            }
+            let intervals =
+                [left, self.guards.poll_interval(), self.meter.as_ref().map(Meter::rest)];
+            let patience = intervals.into_iter().flatten().min();
             let patience = patience.and_then(|time| Timespec::try_from(time).ok());
             let sources = [host.as_fd(), self.children.as_fd()].into_iter().chain(self.guards.fd());
             let mut ready: Vec<_> =
@@ -121,6 +164,7 @@ impl Run {
 
             self.guards.maintain(host, &mut self.witness)?;
             self.reap(host);
+            self.tree.check()?;
             if host_spoke {
                 let (request, _) = host.receive().step("hear from the host")?;
                 self.obey(request)?;
@@ -172,11 +216,7 @@ impl Run {
     }
 
     fn kill_all(&mut self) {
-        // Outside a PID namespace, -1 would mean every process of the user.
-        assert_eq!(getpid().as_raw(), 1);
-        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-        while let Ok(Some((pid, status))) = rustix::io::retry_on_intr(|| wait(WaitOptions::empty()))
-        {
+        for (pid, status) in self.tree.kill() {
             self.note_end(pid, status);
         }
     }
@@ -211,6 +251,7 @@ impl Run {
         Ok(Outcome {
             ending: self.ending.unwrap_or(Ending::Signaled(Signal::SIGKILL as i32)),
             timed_out: self.timed_out,
+            exceeded: self.exceeded,
             usage: Usage {
                 cpu: Duration::from_micros(cpu),
                 max_rss_kb: used.max_rss().unsigned_abs(),

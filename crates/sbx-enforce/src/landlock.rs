@@ -1,4 +1,4 @@
-//! The Landlock domain: a second wall around the paths that the view shows.
+//! The Landlock domain: a second wall around the paths that the view or the broker shows.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -16,6 +16,8 @@ use crate::{Enforced, Error, Protection};
 pub(crate) enum Rights {
     /// List folders.
     List,
+    /// Create sockets.
+    Bind,
     /// Read and execute.
     Read,
     /// Read and write the files that are there, devices included.
@@ -52,6 +54,7 @@ impl Domain {
         use AccessFs::{Truncate, WriteFile};
         let access = match rights {
             Rights::List => ReadDir.into(),
+            Rights::Bind => AccessFs::MakeSock.into(),
             Rights::Read => AccessFs::from_read(self.abi),
             Rights::Use => ReadDir | ReadFile | WriteFile | Truncate | IoctlDev,
             Rights::Write => BitFlags::all() & !(MakeBlock | MakeChar | ResolveUnix),

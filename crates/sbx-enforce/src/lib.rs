@@ -9,25 +9,35 @@
 //! Sandbox::event    <- Event -- stops, host edits, the outcome
 //! ```
 //!
+//! That is the namespaces backend. With the broker, init carries out the command's system calls
+//! instead of mounting a view.
+//!
 //! The plan is pure data, and nothing here decides policy. Init kills the whole tree when the
 //! command ends, when time is up, or when the host's end of the channel closes for any reason.
 
+mod broker;
 mod channel;
 mod command;
 mod error;
+mod guards;
 mod init;
 mod landlock;
+mod limits;
 mod message;
 mod namespaces;
 mod plan;
 mod protection;
 mod sandbox;
 pub mod seccomp;
+mod spawn;
+mod tree;
 mod witness;
 
 pub use error::Error;
-pub use message::{Ending, Event, Outcome, Request, Usage};
-pub use plan::{Content, Identity, Mount, MountKind, Network, Plan, Program, Setup, Terminal};
+pub use message::{Ending, Event, Exceeded, Outcome, Request, Usage};
+pub use plan::{
+    Brokered, Content, Identity, Limits, Mount, MountKind, Network, Plan, Program, Setup, Terminal,
+};
 pub use protection::{Backend, Enforced, Protection};
 pub use sandbox::{GRACE, Handles, Sandbox};
 pub use sbx_sys::landlock_abi;

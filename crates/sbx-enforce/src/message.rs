@@ -29,6 +29,8 @@ pub enum Request {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Event {
+    /// A stage of the start is complete. [`Sandbox`](crate::Sandbox) waits for these itself.
+    Ready,
     /// This signal stopped the command. Sent only when it shares the terminal.
     Stopped(i32),
     /// The host changed the file behind this mask, which is still in force.
@@ -44,6 +46,8 @@ pub struct Outcome {
     pub ending: Ending,
     /// If time ran out, how many processes were alive then.
     pub timed_out: Option<usize>,
+    /// The limit that init killed the run for.
+    pub exceeded: Option<Exceeded>,
     /// What all processes used.
     pub usage: Usage,
     /// Guarded files whose `.lock` file was made and then given up, as git does when it cannot
@@ -52,6 +56,15 @@ pub struct Outcome {
     pub failed_writes: Vec<PathBuf>,
     /// Whether guards were checked on a timer, because inotify was not to be had.
     pub polled: bool,
+}
+
+/// One of the [`Limits`](crate::Limits).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exceeded {
+    /// That on memory.
+    Memory,
+    /// That on processes.
+    Processes,
 }
 
 /// How a process ended.

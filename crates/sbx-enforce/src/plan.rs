@@ -6,11 +6,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Backend;
+
 /// The part of a policy that is known before the root is scanned.
 ///
 /// The sandbox builds on it while the host scans, which hides most of the launch time.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Setup {
+    /// The mechanism.
+    pub backend: Backend,
     /// Which network the command sees.
     pub network: Network,
     /// Whom the command runs as, if not as the caller. Only root can name another user.
@@ -57,6 +61,32 @@ pub struct Plan {
     pub terminal: Terminal,
     /// When to stop the command.
     pub timeout: Option<Duration>,
+    /// Bounds on the whole tree. Init watches them, unless it is given a cgroup that has them.
+    pub limits: Limits,
+    /// What only the broker needs.
+    pub brokered: Brokered,
+}
+
+/// Bounds on all processes of a run together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Bytes of memory.
+    pub memory: Option<u64>,
+    /// Processes and threads.
+    pub processes: Option<u32>,
+}
+
+/// What a run needs when it has no mounts of its own.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Brokered {
+    /// A folder to create for the run, directly in a [`MountKind::Scratch`] one.
+    #[serde(with = "os_path")]
+    pub temp: PathBuf,
+    /// Paths that the run may not create.
+    #[serde(with = "os_path::list")]
+    pub reserved: Vec<PathBuf>,
+    /// Whether `stat` must describe a mask, not the file behind it. That slows every `stat`.
+    pub exact_status: bool,
 }
 
 /// A program with its arguments, its whole environment and its working folder.
@@ -104,13 +134,13 @@ pub struct Mount {
 pub enum MountKind {
     /// A file or tree of the host.
     Bind {
-        /// Where it is on the host.
+        /// Where it is on the host. The broker shows it there, whatever the path.
         #[serde(with = "os_path")]
         source: PathBuf,
         /// Whether it may change.
         writable: bool,
     },
-    /// An empty writable folder that ends with the run.
+    /// A writable folder that holds only what the run creates, and only while the run lasts.
     Scratch,
     /// A read-only folder that holds only later entries.
     Folder,

@@ -84,6 +84,18 @@ impl FromStr for Protection {
 pub enum Backend {
     /// User, mount, PID, IPC and network namespaces, under Landlock and seccomp.
     Namespaces,
+    /// A process that carries out the command's system calls, under Landlock and seccomp.
+    Broker,
+}
+
+impl Backend {
+    /// The name in reports and in `--backend`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Namespaces => "namespaces",
+            Self::Broker => "broker",
+        }
+    }
 }
 
 /// What a sandbox enforces. If any part of it cannot be applied, the command does not start.
@@ -102,7 +114,8 @@ pub struct Enforced {
 impl Enforced {
     /// Asks the kernel what it offers, and refuses if that leaves a gap that is not `waived`.
     pub(crate) fn negotiate(setup: &Setup, waived: &[Protection]) -> Result<Self, Error> {
-        Self::on_kernel(sbx_sys::landlock_abi(), sbx_sys::has_seccomp(), setup.network, waived)
+        let (abi, seccomp) = (sbx_sys::landlock_abi(), sbx_sys::has_seccomp());
+        Ok(Self { backend: setup.backend, ..Self::on_kernel(abi, seccomp, setup.network, waived)? })
     }
 
     fn on_kernel(

@@ -1,5 +1,6 @@
 //! The host's handle on a sandbox.
 
+use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
@@ -9,7 +10,8 @@ use nix::unistd::Pid;
 
 use crate::channel::Channel;
 use crate::error::Step;
-use crate::{Enforced, Error, Event, Plan, Protection, Request, Setup, namespaces};
+use crate::{Backend, Enforced, Error, Event, Plan, Protection, Request, Setup};
+use crate::{broker, namespaces, spawn};
 
 /// How long a command has between the signal that asks it to stop and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -23,6 +25,8 @@ pub struct Handles<'a> {
     /// Its modification time is then set to when the last one died, even if the host is gone.
     /// Init appends each [`Removal`](crate::Removal) to it.
     pub witness: BorrowedFd<'a>,
+    /// The `cgroup.procs` file of a cgroup that holds the plan's limits, open for writing.
+    pub cgroup: Option<BorrowedFd<'a>>,
 }
 
 /// A sandbox for one command. Dropping it kills every process inside.
@@ -33,6 +37,8 @@ pub struct Sandbox {
     channel: Channel,
     child: Pid,
     enforced: Enforced,
+    /// Whether init has said that it waits for the plan.
+    is_ready: Cell<bool>,
 }
 
 impl Sandbox {
@@ -45,10 +51,18 @@ impl Sandbox {
         if sbx_sys::is_privileged_exec() {
             return Err(Error::step("start", "sbx must not be setuid or hold file capabilities"));
         }
+        if sbx_sys::is_listener_taken() {
+            return Err(Error::step("start", broker::NESTED));
+        }
         let enforced = Enforced::negotiate(setup, waived)?;
-        let (channel, child) = namespaces::spawn_init()?;
-        let sandbox = Self { channel, child, enforced };
+        let (channel, child) = spawn::init(setup.backend)?;
+        let sandbox = Self { channel, child, enforced, is_ready: Cell::new(false) };
         on_another_cpu(child, || sandbox.send(&(setup, &sandbox.enforced), &[]))?;
+        // Where mounts will probably be refused, finding out now saves the caller a scan.
+        if setup.backend == Backend::Namespaces && namespaces::may_be_restricted() {
+            sandbox.acknowledged()?;
+            sandbox.is_ready.set(true);
+        }
         Ok(sandbox)
     }
 
@@ -57,14 +71,28 @@ impl Sandbox {
         &self.enforced
     }
 
-    /// Applies `plan` and starts its program. Later failures arrive as [`Event::Finished`].
+    /// Applies `plan` and starts its program. A failure to execute that arrives as
+    /// [`Event::Finished`].
     ///
     /// # Errors
     ///
-    /// Fails if the preparation did.
+    /// Fails if the command could not be confined. Nothing has run then.
     pub fn start(&self, plan: &Plan, handles: Handles<'_>) -> Result<(), Error> {
-        let [stdin, stdout, stderr] = handles.stdio;
-        self.send(plan, &[stdin, stdout, stderr, handles.witness])
+        let fds: Vec<_> =
+            handles.stdio.into_iter().chain([handles.witness]).chain(handles.cgroup).collect();
+        self.send(plan, &fds)?;
+        if !self.is_ready.replace(true) {
+            self.acknowledged()?;
+        }
+        self.acknowledged()
+    }
+
+    /// Waits until init has completed a stage of the start.
+    fn acknowledged(&self) -> Result<(), Error> {
+        match self.event() {
+            Event::Finished(Err(reason)) => Err(reason),
+            _ => Ok(()),
+        }
     }
 
     /// Passes on a request. One that comes after the run has ended does nothing.
@@ -76,9 +104,13 @@ impl Sandbox {
     pub fn event(&self) -> Event {
         self.channel.receive().map(|(event, _)| event).unwrap_or_else(|_| {
             // The kernel kills a PID namespace with its init, and only then lets it be reaped.
+            // A broker's warden does the same before it exits.
             self.channel.hang_up();
             let _ = waitpid(self.child, None);
-            Event::Finished(Err(Error::step("keep the run alive", "its init process was killed")))
+            Event::Finished(Err(Error::step(
+                "keep the run alive",
+                "its init process or broker was killed",
+            )))
         })
     }
 
@@ -86,10 +118,8 @@ impl Sandbox {
         self.channel.send(message, fds).map_err(|cause| {
             // If init has gone, it said why.
             self.channel.hang_up();
-            match self.event() {
-                Event::Finished(Err(reason)) => reason,
-                _ => Error::step("reach the sandbox", cause),
-            }
+            let reason = self.acknowledged().and_then(|()| self.acknowledged()).err();
+            reason.unwrap_or_else(|| Error::step("reach the sandbox", cause))
         })
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sbx_policy::{Host, Options, Policy, Scope, Setting};
 
 use crate::run::Run;
-use crate::{Child, Error, Network, Protection, Report, Stdio, Verdict};
+use crate::{Backend, Child, Error, Network, Protection, Report, Stdio, Verdict};
 
 /// A command to run in a sandbox, and the policy to run it under.
 ///
@@ -166,6 +166,21 @@ impl Command {
         self.setting(Setting::Timeout(limit.into()))
     }
 
+    /// Bounds the memory of all processes together.
+    pub fn memory(&mut self, bytes: u64) -> &mut Self {
+        self.setting(Setting::Memory(Some(bytes)))
+    }
+
+    /// Bounds the number of processes and threads.
+    pub fn max_procs(&mut self, count: u32) -> &mut Self {
+        self.setting(Setting::MaxProcs(Some(count)))
+    }
+
+    /// Selects the mechanism, or with `None` the first that works.
+    pub fn backend(&mut self, backend: impl Into<Option<Backend>>) -> &mut Self {
+        self.setting(Setting::Backend(backend.into()))
+    }
+
     /// Runs even if the host lacks `protection`. A host that has it still enforces it.
     pub fn allow_missing(&mut self, protection: Protection) -> &mut Self {
         self.setting(Setting::AllowMissing(protection))
@@ -266,8 +281,8 @@ impl Command {
     ///
     /// # Errors
     ///
-    /// As for [`Self::status`], except that a failure inside the sandbox, such as a missing
-    /// program, is returned by [`Child::wait`].
+    /// As for [`Self::status`], except that a program which is missing or cannot be executed
+    /// is reported by [`Child::wait`].
     pub fn spawn(&self) -> Result<Child, Error> {
         Child::new(Run::start(&Self { attached: false, ..self.clone() })?)
     }

@@ -38,7 +38,7 @@ pub use child::Child;
 pub use command::Command;
 pub use error::Error;
 pub use gate::Gate;
-pub use report::{Denial, Report, SandboxReport, Status, Stream, Usage};
+pub use report::{Denial, Limiter, Report, SandboxReport, Status, Stream, Usage};
 pub use sbx_enforce::{Backend, Network, Protection};
 pub use sbx_gate::{Decision, Rule, Verdict, catalogue};
 pub use sbx_policy as policy;

@@ -58,6 +58,10 @@ pub enum Status {
     TimedOut,
     /// The caller stopped it.
     Cancelled,
+    /// It was killed for using more memory than its limit.
+    MemoryLimit,
+    /// It was killed for having more processes than its limit, where no fork could be refused.
+    ProcessLimit,
     /// It wrote more than can be captured.
     OutputLimit,
     /// It was not allowed to start.
@@ -98,6 +102,20 @@ pub struct SandboxReport {
     pub dropped_env: Vec<String>,
     /// The files that were moved out of force. The notices say where each is now.
     pub quarantined: Vec<String>,
+    /// What enforced `--memory` and `--max-procs`, if either was given.
+    #[serde(default)]
+    pub limits: Option<Limiter>,
+}
+
+/// What enforces limits on memory and processes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limiter {
+    /// The kernel, through a cgroup of the run's own.
+    Cgroup,
+    /// sbx, which measures the run every 10 ms and kills it.
+    Supervised,
 }
 
 /// What a run used.
@@ -164,6 +182,7 @@ impl Report {
             (Status::Exited, Some(code)) | (Status::Error, Some(code @ (126 | 127))) => code as u8,
             (Status::Signaled, _) => by_signal(self.signal),
             (Status::Cancelled, _) => by_signal(self.cancelled_by.or(self.signal)),
+            (Status::MemoryLimit | Status::ProcessLimit, _) => by_signal(None),
             (Status::TimedOut, _) => 124,
             (Status::Refused, _) => 126,
             _ => 125,

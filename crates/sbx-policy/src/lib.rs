@@ -8,6 +8,7 @@
 //! Everything in the root is untrusted input, since an earlier run may have written it. It is
 //! read by descriptor, without following symlinks, and never executed.
 
+mod brokered;
 mod caches;
 mod config;
 mod environment;
@@ -35,7 +36,7 @@ pub use config::expand::escape_glob;
 pub use config::gate::{GateLine, GatePolicy, GateSetting, Standing};
 pub use config::setting::{Origin, Setting};
 pub use config::trust::{Trusted, trust};
-pub use config::units::{parse_size, parse_timeout};
+pub use config::units::{parse_backend, parse_count, parse_memory, parse_size, parse_timeout};
 pub use error::Error;
 pub use explain::Explanation;
 pub use grants::{Access, Grant};

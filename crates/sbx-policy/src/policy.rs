@@ -5,12 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use sbx_enforce::{Identity, Network, Protection, Setup};
+use sbx_enforce::{Backend, Identity, Limits, Network, Protection, Setup};
 
 use crate::config::layers;
 use crate::environment::EnvRules;
 use crate::pattern::{Effect, Pattern, Patterns};
-use crate::{Error, GateLine, GatePolicy, Host, Origin, Setting, resolve, root};
+use crate::{Error, GateLine, GatePolicy, Host, Origin, Setting, parse_backend, resolve, root};
 
 /// What the caller asks for.
 #[derive(Debug, Clone, Default)]
@@ -57,6 +57,8 @@ pub struct Policy {
     pub(crate) shared_caches: Vec<PathBuf>,
     pub(crate) gate: Vec<GateLine>,
     waived: Vec<Protection>,
+    backend: Option<Backend>,
+    pub(crate) limits: Limits,
 }
 
 impl Policy {
@@ -70,6 +72,10 @@ impl Policy {
         let cwd = starting_folder(&host, &root, options.cwd.as_deref())?;
         let mut policy = Self::closed(host, root.clone(), cwd);
         layers::apply_files(&mut policy, options.profile.as_deref(), false)?;
+        if let Some(name) = policy.host.var("SBX_BACKEND") {
+            let invalid = |problem| Error::invalid(&Origin::Flag("SBX_BACKEND"), problem);
+            policy.backend = parse_backend(&name.to_string_lossy()).map_err(invalid)?;
+        }
         for setting in &options.settings {
             policy.apply(setting.clone(), Origin::Flag(setting.flag()), &root)?;
         }
@@ -145,6 +151,8 @@ impl Policy {
             shared_caches: Vec::new(),
             gate: Vec::new(),
             waived: Vec::new(),
+            backend: None,
+            limits: Limits::default(),
         }
     }
 
@@ -178,9 +186,24 @@ impl Policy {
         &self.waived
     }
 
+    /// The mechanism that was asked for, if one was.
+    pub fn backend(&self) -> Option<Backend> {
+        self.backend
+    }
+
+    /// The same policy, for `backend`.
+    pub fn on(&self, backend: Backend) -> Self {
+        Self { backend: Some(backend), ..self.clone() }
+    }
+
+    pub(crate) fn is_brokered(&self) -> bool {
+        self.backend == Some(Backend::Broker)
+    }
+
     /// What a sandbox can be prepared from.
     pub fn setup(&self) -> Setup {
-        Setup { network: self.network, run_as: self.run_as, ptrace: self.ptrace }
+        let backend = self.backend.unwrap_or(Backend::Namespaces);
+        Setup { backend, network: self.network, run_as: self.run_as, ptrace: self.ptrace }
     }
 
     /// Applies one setting. Its anchored patterns start at `base`.
@@ -255,6 +278,9 @@ impl Policy {
                 self.shared_caches.push(name);
             }
             Setting::AllowMissing(protection) => self.waived.push(protection),
+            Setting::Backend(backend) => self.backend = backend,
+            Setting::Memory(bytes) => self.limits.memory = bytes,
+            Setting::MaxProcs(count) => self.limits.processes = count,
         }
         Ok(())
     }
@@ -273,6 +299,16 @@ impl Policy {
             Setting::KeepCaches(on) => *on && !self.keep_caches,
             Setting::Net(network) => *network != Network::Off && *network != self.network,
             Setting::CacheSize(bytes) => *bytes > self.cache_size,
+            // The broker has one wall where the namespaces have two.
+            Setting::Backend(backend) => {
+                ![self.backend, Some(Backend::Namespaces)].contains(backend)
+            }
+            Setting::Memory(bytes) => {
+                bytes.unwrap_or(u64::MAX) > self.limits.memory.unwrap_or(u64::MAX)
+            }
+            Setting::MaxProcs(count) => {
+                count.unwrap_or(u32::MAX) > self.limits.processes.unwrap_or(u32::MAX)
+            }
             Setting::Mask(text)
             | Setting::MaskKeys(text)
             | Setting::Redact(text)

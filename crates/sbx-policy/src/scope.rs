@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_enforce::{Content, Plan, Program};
 
@@ -14,7 +14,7 @@ use crate::grants::{Access, Grants, TEMP_FOLDERS};
 use crate::survey::walk::{Found, Walker};
 use crate::survey::{Findings, Ledger, Survey, show_global_settings};
 use crate::sweep::Moment;
-use crate::{Error, Grant, Guard, GuardKind, Policy, redact, resolve, view};
+use crate::{Error, Grant, Guard, GuardKind, Policy, brokered, redact, resolve, view};
 
 /// Everything that one command may see and change.
 ///
@@ -32,6 +32,8 @@ pub struct Scope {
     pub(crate) moment: Moment,
     argv: Vec<OsString>,
     env: Variables,
+    /// The temp folder of a brokered run.
+    temp: Option<PathBuf>,
 }
 
 impl Scope {
@@ -50,14 +52,27 @@ impl Scope {
         walker.resume(&policy.host.state, &policy.root);
         let mut found = walker.walk(&grants.searched);
 
-        let caches = Caches::plan(&policy, &mut grants, &found.hits, &argv);
+        let temp = policy.is_brokered().then(|| brokered::temp_folder(&grants));
+        let caches = Caches::plan(&policy, &mut grants, &found.hits, &argv, temp.as_deref());
         let global = show_global_settings(&policy, &mut grants);
         grants.simplify();
         found.hits.extend(grants.glanced.iter().flat_map(|path| walker.glance(path)));
         let ledger = Ledger::load(&policy.host.state)?;
         let findings = Survey::run(&policy, &grants, &found, &global, &ledger)?;
-        let env = environment(&policy, &grants, &caches);
-        Ok(Self { policy, grants, found, findings, caches, ledger, walker, moment, argv, env })
+        let env = environment(&policy, &grants, &caches, temp.as_deref());
+        Ok(Self {
+            policy,
+            grants,
+            found,
+            findings,
+            caches,
+            ledger,
+            walker,
+            moment,
+            argv,
+            env,
+            temp,
+        })
     }
 
     /// The policy that this scope applies.
@@ -106,6 +121,8 @@ impl Scope {
             program: Program { argv: self.argv.clone(), env, cwd: self.policy.cwd.clone() },
             mounts: view::mounts(self, console),
             pins: view::pins(self).into_iter().map(Into::into).collect(),
+            limits: self.policy.limits,
+            brokered: self.temp.as_ref().map(|temp| brokered::plan(self, temp)).unwrap_or_default(),
             ..Plan::default()
         }
     }
@@ -115,7 +132,7 @@ impl Scope {
         let kind = self.findings.guards.get(path)?.kind;
         match self.findings.overlays.get(path) {
             Some(overlay) if kind <= GuardKind::Redacted => {
-                Config::read(path).ok().map(|it| overlay.render(it))
+                Config::read(path).ok().map(|it| self.as_shown(path, overlay.render(it)))
             }
             None if self
                 .policy
@@ -129,6 +146,14 @@ impl Scope {
             }
             _ => None,
         }
+    }
+
+    /// `content` as the backend shows it at `path`.
+    pub(crate) fn as_shown(&self, path: &Path, content: Content) -> Content {
+        let Findings { overlays, files, .. } = &self.findings;
+        let is_config = overlays.contains_key(path)
+            || (files.contains_key(path) && !self.findings.is_hidden(path));
+        if self.policy.is_brokered() && is_config { brokered::fit(path, content) } else { content }
     }
 
     /// Checks that `stream` can be handed to the command. A descriptor leads to the host's file,
@@ -163,14 +188,19 @@ impl Scope {
     }
 }
 
-fn environment(policy: &Policy, grants: &Grants, caches: &Caches) -> Variables {
+fn environment(
+    policy: &Policy,
+    grants: &Grants,
+    caches: &Caches,
+    temp: Option<&Path>,
+) -> Variables {
     let host = &policy.host;
     let mut env = policy.env.filter(&host.env);
     env.extend(caches.env.clone());
     env.insert("PWD".into(), policy.cwd.clone().into());
     // The host's temp folders are not there, unless they lie in a grant.
     let is_usable = |folder: &&str| grants.access(Path::new(folder)) != Access::Read;
-    let temp = TEMP_FOLDERS.into_iter().find(is_usable).unwrap_or("/tmp");
+    let temp = temp.unwrap_or(TEMP_FOLDERS.into_iter().find(is_usable).unwrap_or("/tmp").as_ref());
     for name in ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"] {
         if let Some(folder) = env.get_mut(OsStr::new(name))
             && !resolve(&policy.cwd.join(&folder))

@@ -45,8 +45,10 @@ pub(crate) fn mounts(scope: &Scope, console: Option<&Path>) -> Vec<Mount> {
         .iter()
         .chain(&findings.links)
         .map(|(path, to)| (path, MountKind::Symlink(to.clone())));
-    let files =
-        findings.files.iter().map(|(path, content)| (path, MountKind::File(content.clone())));
+    let files = findings
+        .files
+        .iter()
+        .map(|(path, content)| (path, MountKind::File(scope.as_shown(path, content.clone()))));
     let home = &scope.policy.host.real_home;
     let home = home.parent().map(|_| (home, MountKind::Folder));
     for (path, kind) in files.chain(links).chain(home).filter(|(path, _)| is_free(path)) {
@@ -64,7 +66,9 @@ pub(crate) fn mounts(scope: &Scope, console: Option<&Path>) -> Vec<Mount> {
 
     let guards = findings.guards.iter().map(|(path, guard)| match (guard.kind, &guard.content) {
         (GuardKind::Hidden, _) => (path.clone(), MountKind::Hide),
-        (_, Some(content)) => (path.clone(), MountKind::Mask(content.clone())),
+        (_, Some(content)) => {
+            (path.clone(), MountKind::Mask(scope.as_shown(path, content.clone())))
+        }
         (_, None) => (path.clone(), MountKind::Protect),
     });
     let mut mounts: Vec<_> =
@@ -115,7 +119,7 @@ fn identity_files(scope: &Scope) -> Vec<(PathBuf, Content)> {
         let name = Group::from_gid(Gid::from_raw(gid)).ok().flatten().map(|group| group.name);
         format!("{}:x:{gid}:", name.unwrap_or_else(|| format!("group{gid}")))
     }));
-    if own.uid != 0 {
+    if own.uid != 0 && !scope.policy.is_brokered() {
         // Root's files belong to nobody in an ordinary user's namespace, and ssh refuses those.
         for entry in fs::read_dir("/etc/ssh/ssh_config.d").into_iter().flatten().flatten() {
             let copy =

@@ -72,3 +72,23 @@ pub fn bring_loopback_up(socket: BorrowedFd<'_>) -> io::Result<()> {
     check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })?;
     Ok(())
 }
+
+/// What `fstat` says of `file`, or with a `mask` what `statx` says, as the kernel lays it out.
+///
+/// # Errors
+///
+/// Those of `fstat(2)` and `statx(2)`.
+pub fn status_bytes(file: BorrowedFd<'_>, mask: Option<u32>) -> io::Result<Vec<u8>> {
+    let length = if mask.is_some() { 256 } else { size_of::<libc::stat>() };
+    let mut bytes = vec![0_u8; length];
+    let (fd, into) = (file.as_raw_fd(), bytes.as_mut_ptr());
+    check(match mask {
+        // SAFETY: the kernel writes one `stat`, for which `bytes` has room.
+        None => unsafe { libc::syscall(libc::SYS_fstat, fd, into) },
+        // SAFETY: the path is a C string, and the kernel fixes a `statx` at 256 bytes.
+        Some(mask) => unsafe {
+            libc::syscall(libc::SYS_statx, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, mask, into)
+        },
+    })?;
+    Ok(bytes)
+}

@@ -8,17 +8,22 @@
 mod early;
 mod failsafe;
 mod fork;
+mod ipc;
 mod kernel;
+mod notify;
 mod signal;
 
 pub use early::is_in_executable;
 pub use early::is_privileged_exec;
 pub use failsafe::{LastWords, arm_failsafe};
 pub use fork::{fork, fork_detached, is_single_threaded};
+pub use ipc::SystemV;
 pub use kernel::{
     bring_loopback_up, close_on_exec_from, has_seccomp, landlock_abi, set_mount_attributes,
+    status_bytes,
 };
-pub use signal::{is_ignored, restore_default};
+pub use notify::{Instruction, Listener, Notification, is_listener_taken};
+pub use signal::{is_ignored, only_interrupt, restore_default};
 
 /// Turns the C convention of -1 and `errno` into a `Result`.
 fn check(result: impl Into<i64>) -> std::io::Result<i64> {

@@ -1,9 +1,9 @@
-//! Signal dispositions. No function here installs a handler.
+//! Signal dispositions.
 
 use std::io;
 use std::mem::MaybeUninit;
 
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction, signal};
 
 /// Gives `which` its default action again.
 ///
@@ -23,4 +23,17 @@ pub fn is_ignored(which: Signal) -> bool {
     unsafe { libc::sigaction(which as libc::c_int, std::ptr::null(), action.as_mut_ptr()) };
     // SAFETY: all zeroes is a valid `sigaction`, and so is whatever the kernel wrote.
     unsafe { action.assume_init() }.sa_sigaction == libc::SIG_IGN
+}
+
+/// Makes `which` do nothing but end a blocking system call with EINTR.
+///
+/// # Errors
+///
+/// Fails for the two signals whose action cannot be set.
+pub fn only_interrupt(which: Signal) -> io::Result<()> {
+    extern "C" fn nothing(_: libc::c_int) {}
+    let action = SigAction::new(SigHandler::Handler(nothing), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler is empty, so it may run at any point, and the old one is not called.
+    unsafe { sigaction(which, &action) }?;
+    Ok(())
 }

@@ -10,34 +10,99 @@
 //! ```
 
 mod devices;
-mod guards;
+
 mod ids;
 mod mounting;
 mod proc;
-mod spawn;
+
 mod view;
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
 use rustix::fs::{Mode, mkdir};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::net::{AddressFamily, SocketType, socket};
-use rustix::process::{chdir, pivot_root};
+use rustix::process::{Resource, Rlimit, chdir, chroot, pivot_root, prlimit};
 
-pub(crate) use self::guards::Guards;
-pub(crate) use self::proc::count_processes;
-pub(crate) use self::spawn::spawn_init;
 use self::view::View;
+use crate::channel::Channel;
+use crate::command::{self, Waiting};
 use crate::error::Step;
+use crate::guards::Guards;
+use crate::init::{self, Built, Order};
 use crate::landlock::Domain;
-use crate::{Error, Network, Setup};
+use crate::tree::Tree;
+use crate::{Enforced, Error, Network, Protection, Setup, seccomp};
 
 const HOST: &str = "/host";
 pub(crate) const VIEW: &str = "/view";
 
+/// Whether AppArmor may let a user namespace be created and then refuse every mount in it.
+pub(crate) fn may_be_restricted() -> bool {
+    let switch = std::fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+    switch.is_ok_and(|value| value.starts_with(b"1"))
+}
+
+/// Forks init into new user and PID namespaces, and gives it its ids.
+pub(crate) fn fork_init(socket: OwnedFd) -> Result<Pid, Error> {
+    let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
+    let init = sbx_sys::fork_detached(namespaces, socket, |socket| init::main(socket, build))
+        .step("create a user namespace")
+        .map_err(Error::no_namespaces)?;
+    ids::map(init).step("map user ids").map_err(|error| {
+        let _ = kill(init, Signal::SIGKILL);
+        let _ = waitpid(init, None);
+        error.no_namespaces()
+    })?;
+    Ok(init)
+}
+
+/// Builds the sandbox, in init.
+fn build(host: &Channel, setup: &Setup, enforced: &Enforced) -> Result<Built, Error> {
+    // None of this needs the plan, which the host is working out meanwhile.
+    let mut domain = Domain::new(enforced)?;
+    let mut view = enter(&mut domain).map_err(Error::no_namespaces)?;
+    let process = Waiting::fork(&domain, |_| {
+        rustix::process::umask(view.umask);
+        confine(setup, enforced)
+    })?;
+    devices::populate(&mut view, &mut domain)
+        .and_then(|()| proc::populate(&mut view, setup, &mut domain))
+        .map_err(Error::no_namespaces)?;
+
+    let order = Order::receive(host)?;
+    let plan = &order.plan;
+    order.stdio.iter().for_each(|stream| domain.allow_stream(stream.as_fd()));
+    let guards = Guards::install(plan, HOST, || view.apply(plan, &mut domain))?;
+    if let (Some(count), None) = (plan.limits.processes, &order.cgroup) {
+        // The kernel counts per user namespace, init included, and exempts root.
+        let count = Some(u64::from(count) + 1);
+        let pid = rustix::process::Pid::from_raw(process.pid.as_raw());
+        let _ = prlimit(pid, Resource::Nproc, Rlimit { current: count, maximum: count });
+    }
+    Ok(Built { order, process, guards, tree: Tree::Namespace })
+}
+
+/// Confines the command's process, as far as that does not depend on the plan.
+fn confine(setup: &Setup, enforced: &Enforced) -> Result<(), Error> {
+    enter_network(setup.network).map_err(Error::no_namespaces)?;
+    // What lies above the view stays behind, with the capability that could return to it.
+    chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
+    command::drop_privileges(setup.run_as)?;
+    // The filter comes last, because it forbids some of the calls above.
+    if enforced.has(Protection::Syscalls) {
+        seccompiler::apply_filter(&seccomp::compile(setup.ptrace)?)
+            .map_err(|cause| Error::step("apply the seccomp filter", cause))?;
+    }
+    Ok(())
+}
+
 /// Gives the calling process the network that it is to have.
-pub(crate) fn enter_network(network: Network) -> Result<(), Error> {
+fn enter_network(network: Network) -> Result<(), Error> {
     if network == Network::Off {
         unshare(CloneFlags::CLONE_NEWNET).step("create a network namespace")?;
         let socket = socket(AddressFamily::INET, SocketType::DGRAM, None).step("open a socket")?;
@@ -47,7 +112,7 @@ pub(crate) fn enter_network(network: Network) -> Result<(), Error> {
 }
 
 /// Moves init into new mount and IPC namespaces, and makes an empty view.
-pub(crate) fn enter(domain: &mut Domain) -> Result<View, Error> {
+fn enter(domain: &mut Domain) -> Result<View, Error> {
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC).step("create namespaces")?;
     // Otherwise a later mount on the host would appear, writable, below a read-only grant.
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
@@ -61,10 +126,4 @@ pub(crate) fn enter(domain: &mut Domain) -> Result<View, Error> {
         .step("change the root")?;
 
     View::new(domain)
-}
-
-/// Adds `/dev` and `/proc` to the view.
-pub(crate) fn furnish(view: &mut View, setup: &Setup, domain: &mut Domain) -> Result<(), Error> {
-    devices::populate(view, domain)?;
-    proc::populate(view, setup, domain)
 }

@@ -52,12 +52,6 @@ fn cover_global_entries(proc: &OwnedFd) -> io::Result<()> {
     Ok(())
 }
 
-/// How many processes the run has, apart from init.
-pub(crate) fn count_processes() -> usize {
-    let entries = fs::read_dir(Path::new(VIEW).join("proc")).into_iter().flatten().flatten();
-    entries.filter(is_process).count().saturating_sub(1)
-}
-
 fn is_process(entry: &DirEntry) -> bool {
     entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit)
 }

@@ -14,8 +14,9 @@ use rustix::mount::MountAttrFlags;
 use super::mounting::{self, INERT, NO_SETUID, READ_ONLY};
 use super::{HOST, VIEW};
 use crate::error::Step;
+use crate::guards::Cover;
 use crate::landlock::{Domain, Rights};
-use crate::{Content, Error, Mount, MountKind};
+use crate::{Content, Error, Mount, MountKind, Plan};
 
 const MADE: &str = "/made";
 const SEALED: &str = "/sealed";
@@ -59,6 +60,19 @@ impl View {
         let view = create().step("create the view")?;
         domain.allow(&view.root, Rights::List)?;
         Ok(view)
+    }
+
+    /// Adds the entries and the pins of `plan`.
+    pub(super) fn apply(mut self, plan: &Plan, domain: &mut Domain) -> Result<Self, Error> {
+        for mount in &plan.mounts {
+            self.add(mount, domain)?;
+        }
+        self.seal().step("make the view read-only")?;
+        // Pin last, or the binds above would copy the pins into the view.
+        for pin in &plan.pins {
+            self.pin(pin).step_at("pin", pin)?;
+        }
+        Ok(self)
     }
 
     /// Adds one entry of the plan.
@@ -118,40 +132,6 @@ impl View {
             _ => self.stand_in(&Content::default())?,
         };
         mounting::attach(tree, target)
-    }
-
-    /// Mounts a guard again if it has fallen off, or in any case if `force`.
-    pub(super) fn restore(
-        &mut self,
-        path: &Path,
-        guard: &MountKind,
-        force: bool,
-    ) -> io::Result<()> {
-        if let Some(target) = mounting::open_if_there(&self.root, path)?
-            && (force || !mounting::is_mount_root(&target)?)
-        {
-            unless_replaced(self.cover(path, &target, guard), &target)?;
-            self.seal()?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn is_covered(&self, path: &Path) -> bool {
-        mounting::open(&self.root, path)
-            .is_ok_and(|it| mounting::is_mount_root(it).unwrap_or(false))
-    }
-
-    /// Makes `path` impossible to rename or remove.
-    ///
-    /// The kernel refuses both for a mount point anywhere in the namespace. The mount goes under
-    /// [`HOST`], since one in the view would make renames across it fail.
-    pub(super) fn pin(&self, path: &Path) -> io::Result<()> {
-        match mounting::open_if_there(&self.host, path)? {
-            Some(target) if !mounting::is_mount_root(&target)? => {
-                mounting::attach(mounting::copy(&target, MountAttrFlags::empty())?, &target)
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Makes the skeleton read-only. No mount point can be created afterwards.
@@ -223,6 +203,34 @@ impl View {
     fn fresh_name(&mut self) -> String {
         self.made += 1;
         self.made.to_string()
+    }
+}
+
+impl Cover for View {
+    fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
+        if let Some(target) = mounting::open_if_there(&self.root, path)?
+            && (force || !mounting::is_mount_root(&target)?)
+        {
+            unless_replaced(self.cover(path, &target, guard), &target)?;
+            self.seal()?;
+        }
+        Ok(())
+    }
+
+    fn is_covered(&self, path: &Path) -> bool {
+        mounting::open(&self.root, path)
+            .is_ok_and(|it| mounting::is_mount_root(it).unwrap_or(false))
+    }
+
+    /// The kernel refuses to rename or remove a mount point anywhere in the namespace. The mount goes under
+    /// [`HOST`], since one in the view would make renames across it fail.
+    fn pin(&mut self, path: &Path) -> io::Result<()> {
+        match mounting::open_if_there(&self.host, path)? {
+            Some(target) if !mounting::is_mount_root(&target)? => {
+                mounting::attach(mounting::copy(&target, MountAttrFlags::empty())?, &target)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -11,7 +11,8 @@ use libc::{BPF_ABS, BPF_JA, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 use seccompiler::{BackendError, BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, sock_filter};
 
-pub use self::table::{LAST_KNOWN, TABLE};
+pub use self::table::{BROKER_TABLE, LAST_KNOWN, TABLE};
+pub(crate) use self::table::{NO_NETWORK_TABLE, NO_SIGNAL_SCOPE_TABLE};
 use crate::Error;
 
 /// One refusal.
@@ -35,6 +36,7 @@ pub struct Rule {
 ///
 /// The kernel ignores the high bits of these arguments, so the filter must too.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub enum Condition {
     /// The argument has this value.
     Is(u8, u32),
@@ -42,6 +44,10 @@ pub enum Condition {
     IsNot(u8, u32),
     /// The argument has these bits set.
     Has(u8, u32),
+    /// Under the first number as a mask, the argument is the second.
+    Masked(u8, u32, u32),
+    /// The argument is a pointer, of which all 64 bits count, and not null.
+    Points(u8),
 }
 
 impl Condition {
@@ -50,39 +56,62 @@ impl Condition {
             Self::Is(index, value) => (index, SeccompCmpOp::Eq, value),
             Self::IsNot(index, value) => (index, SeccompCmpOp::Ne, value),
             Self::Has(index, bits) => (index, SeccompCmpOp::MaskedEq(bits.into()), bits),
+            Self::Masked(index, mask, value) => (index, SeccompCmpOp::MaskedEq(mask.into()), value),
+            Self::Points(index) => {
+                return SeccompCondition::new(index, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
+            }
         };
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value.into())
     }
 }
 
+/// A system call number, and the conditions under which it is meant.
+pub(crate) type Case = (u32, &'static [Condition]);
+
 /// Compiles the table into one program.
 pub(crate) fn compile(ptrace: bool) -> Result<BpfProgram, Error> {
-    assemble(ptrace).map_err(|cause| Error::step("compile the seccomp filter", cause))
+    compile_with(ptrace, [], Vec::new())
 }
 
-fn assemble(ptrace: bool) -> Result<BpfProgram, BackendError> {
-    let mut by_errno: BTreeMap<i32, BTreeMap<i64, Vec<SeccompRule>>> = BTreeMap::new();
-    for rule in TABLE.iter().filter(|rule| !(rule.tracing && ptrace)) {
-        let cases = by_errno.entry(rule.errno).or_default().entry(rule.number.into()).or_default();
-        if !rule.when.is_empty() {
-            let conditions = rule.when.iter().map(|condition| condition.compile());
-            cases.push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
-        }
+/// Compiles the table and `more` refusals. A call that none refuses gets the verdict of the first
+/// of `stages` that lists it.
+pub(crate) fn compile_with(
+    ptrace: bool,
+    more: impl IntoIterator<Item = &'static Rule>,
+    stages: Vec<(u32, Vec<Case>)>,
+) -> Result<BpfProgram, Error> {
+    let mut refusals: BTreeMap<u32, Vec<Case>> = BTreeMap::new();
+    for rule in TABLE.iter().chain(more).filter(|rule| !(rule.tracing && ptrace)) {
+        let verdict = libc::SECCOMP_RET_ERRNO | rule.errno.unsigned_abs();
+        refusals.entry(verdict).or_default().push((rule.number, rule.when));
     }
+    assemble(refusals.into_iter().chain(stages))
+        .map_err(|cause| Error::step("compile the seccomp filter", cause))
+}
 
-    // A seccompiler filter has one errno, and each installed filter costs launch time. So they
+fn assemble(stages: impl Iterator<Item = (u32, Vec<Case>)>) -> Result<BpfProgram, BackendError> {
+    // A seccompiler filter has one verdict, and each installed filter costs launch time. So they
     // are joined: where one would allow the call, it jumps to the next.
     let allow = instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW);
+    let placeholder = instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_TRAP);
     let mut program = BpfProgram::new();
-    for (errno, calls) in by_errno {
-        let refuse = SeccompAction::Errno(errno.unsigned_abs());
+    for (verdict, cases) in stages {
+        let mut calls: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
+        for (number, when) in cases {
+            let rules = calls.entry(number.into()).or_default();
+            if !when.is_empty() {
+                let conditions = when.iter().map(|condition| condition.compile());
+                rules.push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
+            }
+        }
         let arch = std::env::consts::ARCH.try_into()?;
-        let part =
-            BpfProgram::try_from(SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch)?)?;
+        let part = SeccompFilter::new(calls, SeccompAction::Allow, SeccompAction::Trap, arch)?;
+        let part = BpfProgram::try_from(part)?;
         let length = part.len();
-        program.extend(part.into_iter().enumerate().map(|(at, step)| match step == allow {
-            true => instruction(BPF_JMP | BPF_JA, (length - at - 1) as u32),
-            false => step,
+        program.extend(part.into_iter().enumerate().map(|(at, step)| match step {
+            _ if step == allow => instruction(BPF_JMP | BPF_JA, (length - at - 1) as u32),
+            _ if step == placeholder => instruction(BPF_RET | BPF_K, verdict),
+            _ => step,
         }));
     }
     program.extend([
@@ -104,10 +133,12 @@ impl Rule {
         let mut arguments = [filler; 6];
         for condition in self.when {
             match *condition {
-                Condition::Is(index, value) | Condition::Has(index, value) => {
+                Condition::Is(index, value)
+                | Condition::Has(index, value)
+                | Condition::Masked(index, _, value) => {
                     arguments[usize::from(index)] = value.into();
                 }
-                Condition::IsNot(..) => {}
+                Condition::IsNot(..) | Condition::Points(_) => {}
             }
         }
         arguments

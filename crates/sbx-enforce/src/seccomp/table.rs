@@ -1,6 +1,6 @@
 //! The refused system calls.
 
-use libc::{EAFNOSUPPORT, ENOSYS, EPERM};
+use libc::{EAFNOSUPPORT, EBUSY, ENOSYS, EOPNOTSUPP, EPERM};
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::{TIOCCONS, TIOCLINUX, TIOCSETD, TIOCSTI};
 
@@ -108,4 +108,55 @@ pub const TABLE: &[Rule] = table! {
     __NR_process_vm_readv ALWAYS => EPERM, TRACING, tracing;
     __NR_process_vm_writev ALWAYS => EPERM, TRACING, tracing;
     __NR_pidfd_getfd ALWAYS => EPERM, TRACING, tracing;
+};
+
+const UNREAD: &str = "the broker does not read this newer form, and the older one serves";
+const FAST_OPEN: u32 = libc::MSG_FASTOPEN as u32;
+const CONNECTS: &str = "TCP fast open connects without `connect`";
+/// Stands for success in the errno column.
+const NOTHING: i32 = 0;
+
+/// What the broker backend refuses besides.
+pub const BROKER_TABLE: &[Rule] = table! {
+    __NR_openat2 ALWAYS => ENOSYS, UNREAD;
+    __NR_setxattrat ALWAYS => ENOSYS, UNREAD;
+    __NR_removexattrat ALWAYS => ENOSYS, UNREAD;
+    __NR_file_setattr ALWAYS => ENOSYS, UNREAD;
+    __NR_sendto &[Has(3, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
+    __NR_sendmsg &[Has(2, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
+    __NR_sendmmsg &[Has(3, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
+    __NR_seccomp &[Has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)] => EBUSY,
+        "once the broker has died, a listener of the run's own could answer in its place";
+    __NR_landlock_create_ruleset ALWAYS => EOPNOTSUPP,
+        "the broker opens files in its own domain, so one of the run's would only seem to hold";
+    __NR_prctl &[Is(0, libc::PR_SET_DUMPABLE as u32), Is(1, 0)] => NOTHING,
+        "the broker could no longer read the caller's arguments";
+};
+
+const IP: Condition = Is(1, libc::SOL_IP as u32);
+const IPV6: Condition = Is(1, libc::SOL_IPV6 as u32);
+const ROUTES: &str = "a source route takes a packet past the address that was checked";
+
+/// What it refuses when the network is off.
+pub(crate) const NO_NETWORK_TABLE: &[Rule] = table! {
+    __NR_setsockopt &[IP, Is(2, libc::IP_OPTIONS as u32)] => EPERM, ROUTES;
+    __NR_setsockopt &[IPV6, Is(2, libc::IPV6_RTHDR as u32)] => EPERM, ROUTES;
+    __NR_setsockopt &[IPV6, Is(2, libc::IPV6_2292PKTOPTIONS as u32)] => EPERM, ROUTES;
+    __NR_setsockopt &[IP, Is(2, libc::IP_ADD_MEMBERSHIP as u32)] => EPERM, JOINS;
+    __NR_setsockopt &[IP, Is(2, libc::IP_ADD_SOURCE_MEMBERSHIP as u32)] => EPERM, JOINS;
+    __NR_setsockopt &[IPV6, Is(2, libc::IPV6_ADD_MEMBERSHIP as u32)] => EPERM, JOINS;
+    __NR_setsockopt &[IPV6, Is(2, libc::IPV6_JOIN_ANYCAST as u32)] => EPERM, JOINS;
+    __NR_setsockopt &[IP, JOIN_GROUP] => EPERM, JOINS;
+    __NR_setsockopt &[IPV6, JOIN_GROUP] => EPERM, JOINS;
+    __NR_setsockopt &[IP, JOIN_SOURCE] => EPERM, JOINS;
+    __NR_setsockopt &[IPV6, JOIN_SOURCE] => EPERM, JOINS;
+};
+const JOINS: &str = "joining a group is announced on the host's network";
+const JOIN_GROUP: Condition = Is(2, libc::MCAST_JOIN_GROUP as u32);
+const JOIN_SOURCE: Condition = Is(2, libc::MCAST_JOIN_SOURCE_GROUP as u32);
+
+/// What it refuses where Landlock cannot keep signals inside the run.
+pub(crate) const NO_SIGNAL_SCOPE_TABLE: &[Rule] = table! {
+    __NR_pidfd_send_signal ALWAYS => ENOSYS, "another thread could swap the descriptor";
+    __NR_fcntl &[Is(1, F_SETOWN_EX)] => EPERM, "it names the receiver of SIGIO in memory";
 };

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use sbx_enforce::{Ending, Outcome, Sandbox};
+use sbx_enforce::{Ending, Exceeded, Limits, Outcome, Sandbox};
 use sbx_policy::{Scope, Swept};
 
 use super::capture::Capture;
+use super::cgroup::Cgroup;
 use super::supervise::Interruption;
 use crate::command::Listener;
 use crate::{Denial, Report, Status, Usage};
 
 /// A report that is being filled in.
+#[derive(Clone)]
 pub(super) struct Draft {
     pub report: Report,
     pub listener: Option<Listener>,
@@ -45,6 +47,36 @@ impl Draft {
             self.notice(&format!("cannot keep all of {name}: {cause}"));
         }
         *if name == "stdout" { &mut self.report.stdout } else { &mut self.report.stderr } = stream;
+    }
+
+    /// Says which limit the run met, if any.
+    pub fn note_limits(
+        &mut self,
+        limits: Limits,
+        exceeded: Option<Exceeded>,
+        cgroup: Option<&Cgroup>,
+    ) {
+        let count = limits.processes.unwrap_or_default();
+        let too_many =
+            format!("more than {count} processes and threads (raise it with --max-procs)");
+        if limits.processes.is_some() && cgroup.is_some_and(Cgroup::refused_a_fork) {
+            self.notice(&format!("the run was refused {too_many}"));
+        }
+        let was_killed = limits.memory.is_some() && cgroup.is_some_and(Cgroup::ran_out_of_memory);
+        let (status, message) = match exceeded.or(was_killed.then_some(Exceeded::Memory)) {
+            Some(Exceeded::Memory) => {
+                let size = limits.memory.unwrap_or_default() >> 20;
+                (
+                    Status::MemoryLimit,
+                    format!("killed for using more than {size} MiB (raise it with --memory)"),
+                )
+            }
+            Some(Exceeded::Processes) => {
+                (Status::ProcessLimit, format!("killed for having {too_many}"))
+            }
+            None => return,
+        };
+        (self.report.status, self.report.error) = (status, Some(message));
     }
 
     /// The report. A planted file that is still in force makes the run a failure.

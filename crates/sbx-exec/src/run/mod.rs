@@ -2,6 +2,7 @@
 
 mod admission;
 mod capture;
+mod cgroup;
 mod draft;
 mod signals;
 mod supervise;
@@ -12,16 +13,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Gid, Uid, fchown, fstatfs};
-use sbx_enforce::{Ending, GRACE, Handles, Identity, Sandbox};
-use sbx_policy::{Host, Policy, Record, Scope};
+use sbx_enforce::{Backend, Ending, GRACE, Handles, Identity, Limits, Sandbox};
+use sbx_policy::{Host, Policy, Record, Scope, Swept};
 use tracing::debug;
 
 use self::capture::Capture;
+use self::cgroup::Cgroup;
 use self::draft::Draft;
 use self::signals::Signals;
 use self::supervise::Supervisor;
 use self::terminal::Terminal;
-use crate::{Command, Decision, Error, Report, Stdio};
+use crate::{Command, Decision, Error, Limiter, Report, Stdio};
 
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -31,6 +33,8 @@ pub(crate) struct Run {
     scope: Scope,
     sandbox: Sandbox,
     record: Record,
+    cgroup: Option<Cgroup>,
+    limits: Limits,
     /// The host's ends of piped streams.
     pipes: [Option<OwnedFd>; 3],
     signals: Option<Signals>,
@@ -63,12 +67,31 @@ impl Run {
             draft.notice(&draft.report.gate.reason.clone());
         }
 
+        let launch = |backend| Self::launch(command, policy.on(backend), draft.clone(), &text);
+        let mut run = match policy.backend() {
+            Some(backend) => launch(backend)?,
+            None => launch(Backend::Namespaces).or_else(|error| fall_back(error, launch))?,
+        };
+        run.describe(&abandoned);
+        Ok(run)
+    }
+
+    fn describe(&mut self, abandoned: &Swept) {
+        self.scope.notices().iter().for_each(|line| self.draft.notice(line));
+        self.draft.list_quarantined(&self.scope, abandoned);
+    }
+
+    /// Starts the command on the policy's backend. If that fails, nothing has run.
+    fn launch(
+        command: &Command,
+        policy: Policy,
+        mut draft: Draft,
+        text: &str,
+    ) -> Result<Self, Error> {
         // The sandbox builds its namespaces while the root is being scanned.
         let sandbox = Sandbox::prepare(&policy.setup(), policy.waived())?;
         let scope = Scope::new(policy, command.argv.clone())?;
         debug!(guards = scope.guards().count(), "scanned the root");
-        scope.notices().iter().for_each(|line| draft.notice(line));
-        draft.list_quarantined(&scope, &abandoned);
 
         let (streams, pipes) = open_streams(command, &scope)?;
         let policy = scope.policy();
@@ -84,10 +107,20 @@ impl Run {
         let signals = command.attached.then(Signals::divert).transpose();
         let signals = signals.map_err(Error::system("watch for signals"))?;
         let started = Instant::now();
-        sandbox.start(
-            &plan,
-            Handles { stdio: streams.each_ref().map(AsFd::as_fd), witness: record.as_fd() },
-        )?;
+        let cgroup = Cgroup::create(plan.limits, &draft.report.id);
+        let limiter = if cgroup.is_some() { Limiter::Cgroup } else { Limiter::Supervised };
+        draft.report.sandbox.limits = (plan.limits != Limits::default()).then_some(limiter);
+        let handles = Handles {
+            stdio: streams.each_ref().map(AsFd::as_fd),
+            witness: record.as_fd(),
+            cgroup: cgroup.as_ref().map(AsFd::as_fd),
+        };
+        if let Err(error) = sandbox.start(&plan, handles) {
+            // The command's process may have taken the terminal before it failed.
+            terminal.into_iter().for_each(|terminal| terminal.reclaim(false));
+            record.discard();
+            return Err(error.into());
+        }
         debug!(mounts = plan.mounts.len(), pins = plan.pins.len(), "sent the plan");
         Ok(Self {
             scope,
@@ -99,7 +132,9 @@ impl Run {
             timeout: plan.timeout,
             started,
             draft,
-            text,
+            text: text.into(),
+            cgroup,
+            limits: plan.limits,
         })
     }
 
@@ -160,7 +195,9 @@ impl Run {
         }
         let result = match outcome {
             Ok(outcome) => {
+                let exceeded = outcome.exceeded;
                 draft.conclude(&scope, outcome, interruption, self.timeout);
+                draft.note_limits(self.limits, exceeded, self.cgroup.as_ref());
                 Ok(draft.finish(&swept))
             }
             Err(cause) => Err(Error::Run { cause, report: Box::new(draft.report) }),
@@ -168,6 +205,19 @@ impl Run {
         admission::log(scope.policy(), &self.text, result.as_ref());
         result
     }
+}
+
+/// Tries the broker, if `error` is the namespaces' own.
+fn fall_back(error: Error, launch: impl Fn(Backend) -> Result<Run, Error>) -> Result<Run, Error> {
+    use sbx_enforce::Error::{NoBackend, NoBroker, NoNamespaces, Step};
+    let Error::Sandbox(first @ (NoNamespaces(_) | Step { .. })) = error else { return Err(error) };
+    debug!(%first, "trying the broker");
+    launch(Backend::Broker).map_err(|second| match second {
+        Error::Sandbox(second @ NoBroker(_)) => {
+            NoBackend { namespaces: first.to_string(), broker: second.to_string() }.into()
+        }
+        second => second,
+    })
 }
 
 type Pipes = [Option<OwnedFd>; 3];

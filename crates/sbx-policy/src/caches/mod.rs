@@ -1,5 +1,6 @@
 //! Package caches. Each root has its own, so that no run can poison the host's or another's.
 
+mod home;
 mod mirror;
 mod table;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use sbx_enforce::{MountKind, Network};
 
+use self::home::{home_of, make_home};
 use self::mirror::{Mirror, make_folder};
 use self::table::{TOOLS, Tool, When};
 use crate::config::expand;
@@ -49,19 +51,27 @@ impl Caches {
     }
 
     /// Decides on the caches for `argv`, and adds their grants.
-    pub fn plan(policy: &Policy, grants: &mut Grants, hits: &[PathBuf], argv: &[OsString]) -> Self {
+    pub fn plan(
+        policy: &Policy,
+        grants: &mut Grants,
+        hits: &[PathBuf],
+        argv: &[OsString],
+        temp: Option<&Path>,
+    ) -> Self {
         let mut caches = Self::default();
         let cache = match policy.keep_caches {
-            true => policy.host.state.of_root(&policy.root).join(CACHE),
-            false => "/tmp/.cache".into(),
+            true => home_of(policy).join(CACHE),
+            false => temp.unwrap_or("/tmp".as_ref()).join(".cache"),
         };
         caches.env.insert("XDG_CACHE_HOME".into(), cache.join("xdg").into());
+        caches.env.insert("XDG_STATE_HOME".into(), cache.join("state").into());
         if policy.keep_caches {
             grants.insert(cache.clone(), Access::Write, "this root's own caches".into());
             // Many tools never look at XDG_CACHE_HOME.
             let usual = policy.host.real_home.join(".cache");
             let mut taken = grants.trees.keys().chain(grants.links.keys());
-            if !grants.shows(&usual) && !taken.any(|path| path.starts_with(&usual)) {
+            let is_free = !grants.shows(&usual) && !taken.any(|path| path.starts_with(&usual));
+            if is_free && !policy.is_brokered() {
                 caches
                     .mounts
                     .insert(usual, MountKind::Bind { source: cache.join("xdg"), writable: true });
@@ -109,7 +119,8 @@ impl Caches {
     ) -> Option<Places> {
         let variables = expand::Variables { host: &policy.host, root: &policy.root };
         let named = PathBuf::from(variables.expand(tool.host).ok()?);
-        let (source, shown_at) = match tool.keeps_path {
+        let keeps_path = tool.keeps_path && !policy.is_brokered();
+        let (source, shown_at) = match keeps_path {
             true => self.stand_in(policy, grants, &named, tool)?,
             false => self.show(policy, grants, &named, tool.shown)?,
         };
@@ -124,7 +135,7 @@ impl Caches {
             online,
             is_named,
         });
-        Some(Places { host: shown_at, own: tool.keeps_path.then_some(named) })
+        Some(Places { host: shown_at, own: keeps_path.then_some(named) })
     }
 
     /// Makes `parts` of the host's cache readable. Returns its real path, and its path inside.
@@ -228,9 +239,10 @@ impl Caches {
             return Ok(());
         }
         let state = &policy.host.state;
-        let home = state.of_root(&policy.root);
+        let home = home_of(policy);
         // `xdg` is the source of a mount.
         let create = || {
+            make_home(policy, &home)?;
             let cache = make_folder(&Folder::open(&home)?, CACHE.as_ref(), policy.run_as)?;
             make_folder(&cache, "xdg".as_ref(), policy.run_as)
         };
@@ -254,8 +266,10 @@ impl Caches {
         is_in_use: impl Fn() -> bool,
     ) -> Option<String> {
         let state = &policy.host.state;
-        let path = state.of_root(&policy.root);
-        let is_due = || state.is_due(path.join("measured"), Duration::from_secs(3600));
+        let path = home_of(policy);
+        let is_due = || {
+            state.is_due(state.of_root(&policy.root).join("measured"), Duration::from_secs(3600))
+        };
         if !policy.keep_caches || (written + (1 << 20) < policy.cache_size / 64 && !is_due()) {
             return None;
         }

@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::units::{parse_size, parse_timeout};
+use super::units::{parse_backend, parse_count, parse_memory, parse_size, parse_timeout};
 use crate::{Error, GateSetting, Origin, Setting};
 
 /// The newest format that this release reads.
@@ -57,6 +57,9 @@ const KEYS: &[(&str, Form)] = &[
     ("cache_size", Form::Scalar(|text| parse_size(text).map(Setting::CacheSize))),
     ("shared_caches", Form::Words(|name| Ok(Setting::SharedCaches(name.into())))),
     ("allow_missing", Form::Words(|name| name.parse().map(Setting::AllowMissing))),
+    ("backend", Form::Scalar(|text| parse_backend(text).map(Setting::Backend))),
+    ("memory", Form::Scalar(|text| parse_memory(text).map(Setting::Memory))),
+    ("max_procs", Form::Scalar(|text| parse_count(text).map(Setting::MaxProcs))),
     ("gate", Form::Special),
 ];
 

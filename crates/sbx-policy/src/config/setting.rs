@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sbx_enforce::{Network, Protection};
+use sbx_enforce::{Backend, Network, Protection};
 
 /// One instruction. Each variant is the profile key of the same name, and a list is one setting
 /// per item.
@@ -67,6 +67,12 @@ pub enum Setting {
     SharedCaches(PathBuf),
     /// A protection to do without if the host lacks it.
     AllowMissing(Protection),
+    /// The mechanism, or with `None` the first that works.
+    Backend(Option<Backend>),
+    /// The bound on the memory of all processes together, in bytes.
+    Memory(Option<u64>),
+    /// The bound on the number of processes and threads.
+    MaxProcs(Option<u32>),
 }
 
 impl Setting {
@@ -82,6 +88,9 @@ impl Setting {
         match self {
             Self::Timeout(_) => "--timeout",
             Self::Net(_) => "--net",
+            Self::Backend(_) => "--backend",
+            Self::Memory(_) => "--memory",
+            Self::MaxProcs(_) => "--max-procs",
             Self::Read(_) => "--read",
             Self::Write(_) => "--write",
             Self::Mask(_) => "--mask",

@@ -1,6 +1,8 @@
-//! Times and sizes as people write them.
+//! Times, sizes and other single values as people write them.
 
 use std::time::Duration;
+
+use sbx_enforce::Backend;
 
 /// Reads `90`, `90s`, `500ms`, `5m`, `2h` or `none`.
 ///
@@ -31,6 +33,47 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     quantity(bare, &units.map(|(unit, power)| (unit, 1024_f64.powi(power))))
         .map(|bytes| bytes as u64)
         .ok_or_else(|| format!("`{text}` is no size; write 512MiB or 4GiB"))
+}
+
+/// Reads a size of at least 1 MiB, or `none`.
+///
+/// # Errors
+///
+/// Returns a message for anything else.
+pub fn parse_memory(text: &str) -> Result<Option<u64>, String> {
+    match (text != "none").then(|| parse_size(text)).transpose()? {
+        Some(..0x10_0000) => {
+            Err(format!("`{text}` is less than any program needs; write 512MiB or 4GiB"))
+        }
+        bytes => Ok(bytes),
+    }
+}
+
+/// Reads a number of processes from 1 to the kernel's highest, or `none`.
+///
+/// # Errors
+///
+/// Returns a message for anything else.
+pub fn parse_count(text: &str) -> Result<Option<u32>, String> {
+    match text.parse() {
+        Ok(count @ 1..=0x40_0000) => Ok(Some(count)),
+        _ if text == "none" => Ok(None),
+        _ => Err(format!("`{text}` is no number of processes; write 1 to 4194304, or none")),
+    }
+}
+
+/// Reads `auto`, `namespaces` or `broker`.
+///
+/// # Errors
+///
+/// Returns a message for anything else.
+pub fn parse_backend(text: &str) -> Result<Option<Backend>, String> {
+    match [Backend::Namespaces, Backend::Broker].into_iter().find(|it| it.name() == text) {
+        None if text != "auto" => {
+            Err(format!("`{text}` is no backend; write auto, namespaces or broker"))
+        }
+        backend => Ok(backend),
+    }
 }
 
 fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {

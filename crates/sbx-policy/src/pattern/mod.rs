@@ -191,6 +191,14 @@ impl Patterns {
         self.selecting().filter(|pattern| !pattern.anchored).map(|pattern| &pattern.parts[0])
     }
 
+    /// Those of them that have no wildcard.
+    pub fn literal_triggers(&self) -> impl Iterator<Item = &Path> {
+        self.triggers().filter_map(|name| match name {
+            Name::Literal(name) => Some(path_of(name)),
+            _ => None,
+        })
+    }
+
     /// Every path that a pattern may select, given the `hits` of the walk.
     pub fn candidates(&self, hits: &[PathBuf]) -> Candidates {
         let (mut candidates, mut seen) =

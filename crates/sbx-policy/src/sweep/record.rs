@@ -59,6 +59,11 @@ impl Record {
         Ok(Self { file: create().map_err(Error::state(&path))?, path, baseline })
     }
 
+    /// Forgets a run in which nothing was executed.
+    pub fn discard(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+
     /// Sweeps up after the run, of which no process may be left. It wrote `written` bytes.
     pub fn sweep(mut self, scope: &mut Scope, written: u64) -> Swept {
         let state = &scope.policy.host.state;

@@ -1,10 +1,11 @@
 //! Keeps guards and pins in place while the host works in the same tree.
 //!
 //! When the host replaces a file by rename, as editors and `git config` do, the kernel drops the
-//! mounts on the old one. Init watches the folders above every guard and mounts it again. If it
-//! cannot, the run ends.
+//! mounts on the old one, and a broker does not know the new one's inode. Init watches the folders
+//! above every guard and covers it again. If it cannot, the run ends.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,59 +13,65 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Changes, InitFlags, Inotify, WatchDescriptor};
 
-use super::HOST;
-use super::view::View;
 use crate::channel::Channel;
 use crate::error::Step;
-use crate::landlock::Domain;
+
 use crate::witness::Witness;
 use crate::{Content, Error, Event, MountKind, Plan};
 
 /// How often every guard is checked when the user's inotify instances or watches are used up.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// What enforces guards and pins.
+pub(crate) trait Cover {
+    /// Guards what is at `path` now, unless it is guarded already and not `force`.
+    fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()>;
+    /// Whether what is at `path` is guarded.
+    fn is_covered(&self, path: &Path) -> bool;
+    /// Makes what is at `path` now impossible to rename or remove.
+    fn pin(&mut self, path: &Path) -> io::Result<()>;
+}
+
 pub(crate) struct Guards {
-    view: View,
+    view: Box<dyn Cover>,
+    watches: Watches,
     guards: BTreeMap<PathBuf, MountKind>,
     pins: BTreeSet<PathBuf>,
-    inotify: Option<Inotify>,
-    watched: HashMap<WatchDescriptor, PathBuf>,
     failed_writes: BTreeSet<PathBuf>,
 }
 
+struct Watches {
+    /// Where init sees the host's `/`.
+    host: &'static Path,
+    inotify: Option<Inotify>,
+    folders: HashMap<WatchDescriptor, PathBuf>,
+}
+
 impl Guards {
-    /// Applies the file system part of `plan`.
-    pub fn install(view: View, plan: &Plan, domain: &mut Domain) -> Result<Self, Error> {
+    /// Keeps up the guards of `plan`, which `apply` puts in place. `host` leads to the host's `/`.
+    pub fn install<C: Cover + 'static>(
+        plan: &Plan,
+        host: &'static str,
+        apply: impl FnOnce() -> Result<C, Error>,
+    ) -> Result<Self, Error> {
         let guards = plan.mounts.iter().filter(|mount| mount.kind.is_guard());
-        let mut this = Self {
-            view,
-            guards: guards.map(|mount| (mount.path.clone(), mount.kind.clone())).collect(),
-            pins: plan.pins.iter().cloned().collect(),
-            inotify: Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok(),
-            watched: HashMap::new(),
-            failed_writes: BTreeSet::new(),
-        };
-        // Watch first, so that no replacement falls between a mount and its watch.
-        this.watch(Path::new("/"));
-        for mount in &plan.mounts {
-            this.view.add(mount, domain)?;
-        }
-        this.view.seal().step("make the view read-only")?;
-        // Pin last, or the binds above would copy the pins into the view.
-        for pin in &this.pins {
-            this.view.pin(pin).step_at("pin", pin)?;
-        }
-        Ok(this)
+        let guards: BTreeMap<_, _> = guards.map(|it| (it.path.clone(), it.kind.clone())).collect();
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
+        let mut watches = Watches { host: host.as_ref(), inotify, folders: HashMap::new() };
+        // Watch first, so that no replacement falls between a guard and its watch.
+        watches.add(guards.keys().chain(&plan.pins));
+        let pins = plan.pins.iter().cloned().collect();
+        Ok(Self { view: Box::new(apply()?), watches, guards, pins, failed_writes: BTreeSet::new() })
     }
 
     /// Becomes readable when [`Self::maintain`] has work.
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
-        self.inotify.as_ref().map(Inotify::as_fd)
+        self.watches.inotify.as_ref().map(Inotify::as_fd)
     }
 
     /// How often to call [`Self::maintain`], if there is no descriptor to wait on.
     pub fn poll_interval(&self) -> Option<Duration> {
-        self.inotify.is_none().then_some(POLL_INTERVAL)
+        self.watches.inotify.is_none().then_some(POLL_INTERVAL)
     }
 
     pub fn failed_writes(&self) -> Vec<PathBuf> {
@@ -73,7 +80,7 @@ impl Guards {
 
     /// Puts back whatever has fallen off. Returns whether more events may be waiting.
     pub fn maintain(&mut self, host: &Channel, witness: &mut Witness) -> Result<bool, Error> {
-        let Some(inotify) = &self.inotify else {
+        let Some(inotify) = &self.watches.inotify else {
             return self.restore(Path::new("/")).map(|()| false);
         };
         // One batch at a time: a busy command must not keep init from its deadline.
@@ -89,7 +96,8 @@ impl Guards {
                 }
                 self.restore(Path::new("/"))?;
             }
-            let (Some(folder), Some(name)) = (self.watched.get(&event.wd), event.name) else {
+            let (Some(folder), Some(name)) = (self.watches.folders.get(&event.wd), event.name)
+            else {
                 continue;
             };
             let path = folder.join(name);
@@ -128,20 +136,23 @@ impl Guards {
 
     /// Restores everything at or below `top`.
     fn restore(&mut self, top: &Path) -> Result<(), Error> {
-        self.watch(top);
         let from = top.to_path_buf()..;
-        for (path, guard) in self.guards.range(from.clone()).take_while(|it| it.0.starts_with(top))
-        {
+        let guards = self.guards.range(from.clone()).take_while(|it| it.0.starts_with(top));
+        let pins = self.pins.range(from).take_while(|pin| pin.starts_with(top));
+        self.watches.add(guards.clone().map(|(path, _)| path).chain(pins.clone()));
+        for (path, guard) in guards {
             self.view.restore(path, guard, false).step_at("keep guarding", path)?;
         }
-        for pin in self.pins.range(from).take_while(|pin| pin.starts_with(top)) {
+        for pin in pins {
             self.view.pin(pin).step_at("keep pinning", pin)?;
         }
         Ok(())
     }
+}
 
-    /// Watches the folders at or below `top` that hold a guard or a pin.
-    fn watch(&mut self, top: &Path) {
+impl Watches {
+    /// Watches the folders that hold the paths in `held`.
+    fn add<'a>(&mut self, held: impl Iterator<Item = &'a PathBuf>) {
         let Some(inotify) = &self.inotify else { return };
         let changes = Changes::IN_CREATE
             | Changes::IN_MOVED_TO
@@ -150,15 +161,11 @@ impl Guards {
             | Changes::IN_MOVED_FROM
             | Changes::IN_ONLYDIR
             | Changes::IN_DONT_FOLLOW;
-        let from = top.to_path_buf()..;
-        let inside = |path: &&PathBuf| path.starts_with(top);
-        let guards = self.guards.range(from.clone()).map(|(path, _)| path).take_while(inside);
-        let held = guards.chain(self.pins.range(from).take_while(inside));
         let folders: HashSet<_> = held.filter_map(|path| path.parent()).collect();
         for folder in folders {
-            let on_host = Path::new(HOST).join(folder.strip_prefix("/").unwrap_or(folder));
+            let on_host = self.host.join(folder.strip_prefix("/").unwrap_or(folder));
             match inotify.add_watch(&on_host, changes) {
-                Ok(watch) => drop(self.watched.insert(watch, folder.into())),
+                Ok(watch) => drop(self.folders.insert(watch, folder.into())),
                 Err(Errno::ENOENT | Errno::ENOTDIR) => {}
                 Err(_) => return self.inotify = None,
             }

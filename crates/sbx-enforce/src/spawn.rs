@@ -1,24 +1,23 @@
-//! Starting init in new user and PID namespaces.
+//! Starting init: in new user and PID namespaces, or as a broker below its warden.
 //!
 //! Init is ordinary Rust, so it must be forked from a process with one thread. A host with more
-//! first executes itself again; that copy is diverted before `main`, and does the fork.
+//! first executes itself again; that copy is diverted before `main`, and does the fork. A broker
+//! always comes from such a copy, so that it never holds the host's memory or environment.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use nix::sched::CloneFlags;
-use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use super::ids;
 use crate::channel::Channel;
 use crate::error::Step;
-use crate::{Error, init};
+use crate::namespaces::fork_init;
+use crate::{Backend, Error, broker};
 
-/// Set only in the copy that a threaded host executes.
+/// Names the backend, in the copy that the host executes.
 const LAUNCHER: &str = "__SBX_LAUNCHER";
 
 sbx_sys::before_main!(divert_launcher);
@@ -26,9 +25,9 @@ sbx_sys::before_main!(divert_launcher);
 /// Starts init, and returns the channel to it and the child that the caller must reap.
 ///
 /// Init has its ids when this returns. It does nothing until it is sent its first message.
-pub(crate) fn spawn_init() -> Result<(Channel, Pid), Error> {
+pub(crate) fn init(backend: Backend) -> Result<(Channel, Pid), Error> {
     let (channel, socket) = Channel::pair().step("create a socket pair")?;
-    if sbx_sys::is_single_threaded() {
+    if backend == Backend::Namespaces && sbx_sys::is_single_threaded() {
         return Ok((channel, fork_init(socket)?));
     }
     let step = "start a launcher";
@@ -36,10 +35,10 @@ pub(crate) fn spawn_init() -> Result<(Channel, Pid), Error> {
         return Err(Error::step(step, "sbx is in a shared library; call the sbx program instead"));
     }
     let launcher = Command::new("/proc/self/exe")
-        .arg0("sbx-launcher")
+        .arg0("launcher")
         .env_clear()
         .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
-        .env(LAUNCHER, "1")
+        .env(LAUNCHER, backend.name())
         .stdin(socket)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -47,6 +46,9 @@ pub(crate) fn spawn_init() -> Result<(Channel, Pid), Error> {
         .spawn()
         .map(|child| Pid::from_raw(child.id() as i32))
         .step(step)?;
+    if backend == Backend::Broker {
+        return Ok((channel, launcher));
+    }
     match channel.receive().step(step).and_then(|(forked, _)| forked) {
         Ok(()) => Ok((channel, launcher)),
         Err(error) => {
@@ -57,28 +59,21 @@ pub(crate) fn spawn_init() -> Result<(Channel, Pid), Error> {
     }
 }
 
-fn fork_init(socket: OwnedFd) -> Result<Pid, Error> {
-    let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
-    let init = sbx_sys::fork_detached(namespaces, socket, init::main)
-        .step("create a user namespace")
-        .map_err(Error::no_namespaces)?;
-    ids::map(init).step("map user ids").map_err(|error| {
-        let _ = kill(init, Signal::SIGKILL);
-        let _ = waitpid(init, None);
-        error.no_namespaces()
-    })?;
-    Ok(init)
+fn divert_launcher() {
+    if let Some(backend) = std::env::var_os(LAUNCHER).filter(|_| !sbx_sys::is_privileged_exec()) {
+        let is_broker = backend == Backend::Broker.name();
+        let result = if is_broker { socket().and_then(broker::ward) } else { launch() };
+        std::process::exit(if result.is_ok() { 0 } else { 125 });
+    }
 }
 
-fn divert_launcher() {
-    if std::env::var_os(LAUNCHER).is_some() && !sbx_sys::is_privileged_exec() {
-        std::process::exit(if launch().is_ok() { 0 } else { 125 });
-    }
+/// The launcher's way to the host.
+fn socket() -> io::Result<OwnedFd> {
+    io::stdin().as_fd().try_clone_to_owned()
 }
 
 /// Forks init, and stays as its parent, so that the host has one child to reap either way.
 fn launch() -> io::Result<()> {
-    let socket = || io::stdin().as_fd().try_clone_to_owned();
     let forked = fork_init(socket()?);
     Channel::from(socket()?).send(&forked.as_ref().map(drop), &[])?;
     if let Ok(init) = forked {

@@ -1,0 +1,102 @@
+//! What a run creates in places that it shares with the host, and that must go when it ends.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::fs::{CWD, MemfdFlags, Mode, memfd_create};
+use serde::{Deserialize, Serialize};
+
+use super::files::{Inode, Object};
+use super::ipc::KINDS;
+use crate::Identity;
+use crate::plan::os_path;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Belonging {
+    /// A name directly in a temp folder, as long as it leads to this inode.
+    Entry(#[serde(with = "os_path")] PathBuf, Inode),
+    /// A System V object: an index into [`KINDS`], and an id.
+    SystemV(usize, i32),
+    /// A POSIX message queue.
+    Queue(OsString),
+}
+
+/// A list of belongings in a file that the warden holds too.
+#[derive(Clone)]
+pub(super) struct Journal(Arc<File>);
+
+impl Journal {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(Arc::new(memfd_create("belongings", MemfdFlags::CLOEXEC)?.into())))
+    }
+
+    /// Notes that the run has something now, or has it no longer.
+    pub fn note(&self, belonging: &Belonging, is_held: bool) {
+        if let Ok(record) = postcard::to_stdvec(&(belonging, is_held)) {
+            let _ = (&*self.0).write_all(&record);
+        }
+    }
+
+    /// The user that the run's files belong to, if that is not this process's.
+    pub fn owner(&self) -> Option<Identity> {
+        let status = self.read().iter().find_map(open_entry)?.status;
+        let is_other = status.stx_uid != rustix::process::geteuid().as_raw();
+        is_other.then_some(Identity { uid: status.stx_uid, gid: status.stx_gid })
+    }
+
+    /// Removes everything. No process of the run may be left.
+    pub fn clear(&self) {
+        for belonging in self.read() {
+            match (&belonging, open_entry(&belonging)) {
+                (Belonging::Entry(path, _), Some(object)) if object.is_folder() => {
+                    if fs::remove_dir_all(path).is_err() {
+                        unlock(&object.fd, 256);
+                        let _ = fs::remove_dir_all(path);
+                    }
+                }
+                (Belonging::Entry(path, _), Some(_)) => drop(fs::remove_file(path)),
+                (Belonging::Entry(..), None) => {}
+                (Belonging::SystemV(kind, id), _) => drop(KINDS[*kind].remove(*id)),
+                (Belonging::Queue(name), _) => drop(nix::mqueue::mq_unlink(name.as_os_str())),
+            }
+        }
+    }
+
+    fn read(&self) -> HashSet<Belonging> {
+        let mut bytes = vec![0; self.0.metadata().map_or(0, |status| status.len() as usize)];
+        let _ = self.0.read_exact_at(&mut bytes, 0);
+        let (mut held, mut rest) = (HashSet::new(), &bytes[..]);
+        while let Ok(((belonging, is_held), after)) = postcard::take_from_bytes(rest) {
+            match is_held {
+                true => held.insert(belonging),
+                false => held.remove(&belonging),
+            };
+            rest = after;
+        }
+        held
+    }
+}
+
+/// The file of an entry, unless something else has taken its name.
+fn open_entry(belonging: &Belonging) -> Option<Object> {
+    let Belonging::Entry(path, inode) = belonging else { return None };
+    Object::open(CWD, path).ok().filter(|object| object.inode() == *inode)
+}
+
+/// Lets the owner empty `folder` and the folders in it, down to `depth`.
+fn unlock(folder: &OwnedFd, depth: u32) {
+    let handle = format!("/proc/self/fd/{}", folder.as_raw_fd());
+    let _ = rustix::fs::chmod(&handle, Mode::RWXU);
+    for entry in fs::read_dir(handle).into_iter().flatten().flatten().filter(|_| depth > 0) {
+        if let Some(inner) = Object::open(folder, entry.file_name()).ok().filter(Object::is_folder)
+        {
+            unlock(&inner.fd, depth - 1);
+        }
+    }
+}

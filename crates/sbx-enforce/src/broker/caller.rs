@@ -1,0 +1,165 @@
+//! The thread that waits for an answer: its registers, its memory and its descriptors.
+
+use std::fs::{self, File};
+use std::io::{IoSlice, IoSliceMut};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use nix::errno::Errno as Nix;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+use rustix::fs::Mode;
+use rustix::io::{Errno, Result};
+use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use sbx_sys::{Listener, Notification};
+
+use crate::tree::field;
+
+/// No read crosses a multiple of this, since the next page may not be there.
+const PAGE: u64 = 4096;
+const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub listener: Arc<Listener>,
+    pub call: Notification,
+}
+
+impl Caller {
+    /// An argument of which the kernel uses all 64 bits.
+    pub fn word(&self, index: usize) -> u64 {
+        self.call.arguments[index]
+    }
+
+    /// An argument of which it uses the low 32.
+    pub fn int(&self, index: usize) -> i32 {
+        self.word(index) as i32
+    }
+
+    /// A copy of `length` bytes.
+    pub fn bytes(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        read(self.call.thread, address, &mut bytes)?;
+        self.confirm(bytes)
+    }
+
+    /// A copy of `N` 64-bit fields.
+    pub fn words<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
+        let bytes = self.bytes(address, N * 8)?;
+        Ok(std::array::from_fn(|at| u64::from_ne_bytes(bytes.as_chunks().0[at])))
+    }
+
+    /// A copy of the C string that an argument points to.
+    pub fn string(&self, index: usize) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < PATH_MAX {
+            let start = text.len();
+            let address = self.word(index).wrapping_add(start as u64);
+            text.resize(start + (PAGE - address % PAGE).min(256) as usize, 0);
+            read(self.call.thread, address, &mut text[start..])?;
+            if let Some(end) = text[start..].iter().position(|byte| *byte == 0) {
+                text.truncate(start + end);
+                return self.confirm(text);
+            }
+        }
+        Err(Errno::NAMETOOLONG)
+    }
+
+    /// Writes a result into the caller's memory.
+    pub fn store(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let (thread, there) = (self.confirm(self.call.thread)?, remote(address, bytes.len()));
+        match process_vm_writev(Pid::from_raw(thread), &[IoSlice::new(bytes)], &there) {
+            Ok(length) if length == bytes.len() => Ok(()),
+            Err(Nix::EPERM | Nix::ENOSYS) => {
+                memory(thread, true)?.write_all_at(bytes, address).or(Err(Errno::FAULT))
+            }
+            _ => Err(Errno::FAULT),
+        }
+    }
+
+    /// The id of its process.
+    pub fn process(&self) -> Result<i32> {
+        process_of(self.call.thread)
+    }
+
+    /// Makes its umask the broker's, for what is created next.
+    pub fn lend_umask(&self) -> Result<()> {
+        let status = status(self.call.thread)?;
+        let mask = field(&status, "Umask:").and_then(|it| u32::from_str_radix(it, 8).ok());
+        process::umask(Mode::from(mask.ok_or(Errno::SRCH)?));
+        Ok(())
+    }
+
+    /// A copy of one of its descriptors.
+    pub fn borrow(&self, fd: RawFd) -> Result<OwnedFd> {
+        self.confirm(borrow(self.call.thread, fd)?)
+    }
+
+    /// What the kernel would end a wait with, if a signal is pending for the caller.
+    pub fn interruption(&self) -> Option<Errno> {
+        /// Has the kernel restart the call or report EINTR, as the handler asks. It does that only
+        /// for a thread that the signal is sure to go to.
+        const RESTART: Errno = Errno::from_raw_os_error(512);
+        let status = status(self.call.thread).ok()?;
+        let set = |name| u64::from_str_radix(field(&status, name)?, 16).ok();
+        let open = !set("SigBlk:")?;
+        let (own, shared) = (set("SigPnd:")? & open != 0, set("ShdPnd:")? & open != 0);
+        let is_alone = field(&status, "Threads:")? == "1";
+        (own || shared).then_some(if own || is_alone { RESTART } else { Errno::INTR })
+    }
+
+    /// Passes on what was read by thread id, if that id was still the caller's.
+    fn confirm<T>(&self, value: T) -> Result<T> {
+        self.listener.is_waiting(self.call.id).then_some(value).ok_or(Errno::SRCH)
+    }
+}
+
+/// Whether this process may use `pidfd_getfd`, which default containers refuse.
+pub(super) fn can_borrow() -> bool {
+    borrow(process::getpid().as_raw_pid(), std::io::stdin().as_raw_fd()).is_ok()
+}
+
+pub(super) fn borrow(thread: i32, fd: RawFd) -> Result<OwnedFd> {
+    const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+    let open = |id, flags| pidfd_open(process::Pid::from_raw(id).ok_or(Errno::SRCH)?, flags);
+    // Before Linux 6.9 only a whole process has a pidfd.
+    let holder = open(thread, THREAD)
+        .or_else(|_| open(thread, PidfdFlags::empty()))
+        .or_else(|_| open(process_of(thread)?, PidfdFlags::empty()))?;
+    pidfd_getfd(holder, fd, PidfdGetfdFlags::empty())
+}
+
+/// Checks that the memory of `child`, a fork of this process, can be read.
+pub(super) fn check_readable(child: i32) -> Result<()> {
+    static SHARED: u8 = 1;
+    read(child, &raw const SHARED as u64, &mut [0])
+}
+
+fn read(thread: i32, address: u64, into: &mut [u8]) -> Result<()> {
+    let (length, there) = (into.len(), remote(address, into.len()));
+    match process_vm_readv(Pid::from_raw(thread), &mut [IoSliceMut::new(into)], &there) {
+        Ok(read) if read == length => Ok(()),
+        // Older containers refuse the call, and not the file.
+        Err(Nix::EPERM | Nix::ENOSYS) => {
+            memory(thread, false)?.read_exact_at(into, address).or(Err(Errno::FAULT))
+        }
+        _ => Err(Errno::FAULT),
+    }
+}
+
+fn remote(address: u64, len: usize) -> [RemoteIoVec; 1] {
+    [RemoteIoVec { base: address as usize, len }]
+}
+
+fn memory(thread: i32, write: bool) -> Result<File> {
+    File::options().read(true).write(write).open(format!("/proc/{thread}/mem")).or(Err(Errno::PERM))
+}
+
+fn status(thread: i32) -> Result<Vec<u8>> {
+    fs::read(format!("/proc/{thread}/status")).or(Err(Errno::SRCH))
+}
+
+fn process_of(thread: i32) -> Result<i32> {
+    field(&status(thread)?, "Tgid:").and_then(|id| id.parse().ok()).ok_or(Errno::SRCH)
+}

@@ -1,0 +1,238 @@
+//! Which calls go to the broker, and what handles each. The filter is compiled from these tables.
+
+use libc::{AT_FDCWD as CWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW as NOFOLLOW};
+use linux_raw_sys::general::*;
+use rustix::io::{Errno, Result};
+use sbx_sys::Instruction;
+use sbx_sys::SystemV::{Memory, Messages, Semaphores};
+
+use super::caller::Caller;
+use super::files::{Change, Name, Target, Times};
+use super::processes::{self, on_process};
+use super::server::{Reply, Server};
+use crate::Error;
+use crate::seccomp::Condition::{self, Has, Is, IsNot, Masked, Points};
+use crate::seccomp::{self, BROKER_TABLE, Case, NO_NETWORK_TABLE, NO_SIGNAL_SCOPE_TABLE};
+
+/// What the policy and the host make necessary.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Features {
+    pub ptrace: bool,
+    /// Whether the network is off.
+    pub offline: bool,
+    /// Whether Landlock keeps signals inside the run.
+    pub scoped_signals: bool,
+    /// Whether the broker can copy a caller's descriptors.
+    pub borrows: bool,
+    /// See [`Brokered::exact_status`](crate::Brokered::exact_status).
+    pub exact_status: bool,
+}
+
+pub(super) struct Row {
+    pub number: u32,
+    when: &'static [Condition],
+    pub handle: fn(&mut Server, &Caller) -> Result<Reply>,
+}
+
+macro_rules! rows {
+    (|$s:ident, $c:ident| $($number:ident $(if $when:expr)? => $handle:expr;)*) => {
+        &[$(Row {
+            number: $number,
+            when: &[$($when)?],
+            handle: |$s, $c| {
+                let _ = (&$s, &$c);
+                $handle
+            },
+        }),*]
+    };
+}
+
+/// A name whose folder's descriptor is the argument with this index, and its text the next.
+fn at(c: &Caller, index: usize) -> Result<Name> {
+    Ok(Name { base: c.int(index), text: c.string(index + 1)? })
+}
+
+/// A name that starts at the working folder.
+fn path(c: &Caller, index: usize) -> Result<Name> {
+    Ok(Name { base: CWD, text: c.string(index)? })
+}
+
+/// The file of a call that takes a descriptor first.
+fn held(c: &Caller) -> Result<Target> {
+    (c.int(0) >= 0).then_some(Target::Held(c.int(0))).ok_or(Errno::BADF)
+}
+
+/// The file of a call that takes a descriptor and a path that may be null.
+fn at_or_held(c: &Caller, flags: i32) -> Result<Target> {
+    if c.word(1) == 0 { held(c) } else { Ok(at(c, 0)?.with(flags)) }
+}
+
+const FILES: &[Row] = rows! { |s, c|
+    __NR_openat => s.files.open(c, &at(c, 0)?, c.int(2), c.int(3));
+    __NR_faccessat => s.files.access(c, &at(c, 0)?.with(0), c.int(2));
+    __NR_faccessat2 => s.files.access(c, &at(c, 0)?.with(c.int(3)), c.int(2));
+
+    __NR_mkdirat => s.files.make_folder(c, &at(c, 0)?, c.int(2));
+    __NR_mknodat => s.files.make_node(c, &at(c, 0)?, c.int(2));
+    __NR_symlinkat => s.files.make_symlink(c, &c.string(0)?, &at(c, 1)?);
+    __NR_linkat => s.files.link(c, at(c, 0)?, &at(c, 2)?, c.int(4));
+    __NR_unlinkat => s.files.remove(c, &at(c, 0)?, c.int(2));
+    __NR_renameat => s.files.rename(c, &at(c, 0)?, &at(c, 2)?, 0);
+    __NR_renameat2 => s.files.rename(c, &at(c, 0)?, &at(c, 2)?, c.int(4));
+
+    __NR_truncate => s.files.change(c, &path(c, 0)?.with(0), Change::Length(c.word(1)));
+    __NR_fchmod => s.files.change(c, &held(c)?, Change::Mode(c.int(1)));
+    __NR_fchmodat => s.files.change(c, &at(c, 0)?.with(0), Change::Mode(c.int(2)));
+    __NR_fchmodat2 => s.files.change(c, &at(c, 0)?.with(c.int(3)), Change::Mode(c.int(2)));
+    __NR_fchown => s.files.change(c, &held(c)?, Change::owner(c, 1));
+    __NR_fchownat => s.files.change(c, &at(c, 0)?.with(c.int(4)), Change::owner(c, 2));
+    __NR_utimensat => s.files.change(c, &at_or_held(c, c.int(3))?, Times::Nanos.read(c, 2)?);
+    __NR_setxattr => s.files.change(c, &path(c, 0)?.with(0), Change::set_attribute(c)?);
+    __NR_lsetxattr => s.files.change(c, &path(c, 0)?.with(NOFOLLOW), Change::set_attribute(c)?);
+    __NR_fsetxattr => s.files.change(c, &held(c)?, Change::set_attribute(c)?);
+    __NR_removexattr => s.files.change(c, &path(c, 0)?.with(0), Change::Unset(c.string(1)?));
+    __NR_lremovexattr => s.files.change(c, &path(c, 0)?.with(NOFOLLOW), Change::Unset(c.string(1)?));
+    __NR_fremovexattr => s.files.change(c, &held(c)?, Change::Unset(c.string(1)?));
+    __NR_ioctl => s.files.control(c, &held(c)?);
+};
+
+/// The forms without a folder's descriptor, which newer architectures never had.
+#[cfg(target_arch = "x86_64")]
+const OLD_FILES: &[Row] = rows! { |s, c|
+    __NR_open => s.files.open(c, &path(c, 0)?, c.int(1), c.int(2));
+    __NR_creat => s.files.open(c, &path(c, 0)?, (O_CREAT | O_WRONLY | O_TRUNC) as i32, c.int(1));
+    __NR_access => s.files.access(c, &path(c, 0)?.with(0), c.int(1));
+    __NR_uselib => Err(Errno::NOSYS);
+    __NR_mkdir => s.files.make_folder(c, &path(c, 0)?, c.int(1));
+    __NR_mknod => s.files.make_node(c, &path(c, 0)?, c.int(1));
+    __NR_symlink => s.files.make_symlink(c, &c.string(0)?, &path(c, 1)?);
+    __NR_link => s.files.link(c, path(c, 0)?, &path(c, 1)?, 0);
+    __NR_unlink => s.files.remove(c, &path(c, 0)?, 0);
+    __NR_rmdir => s.files.remove(c, &path(c, 0)?, AT_REMOVEDIR);
+    __NR_rename => s.files.rename(c, &path(c, 0)?, &path(c, 1)?, 0);
+    __NR_chmod => s.files.change(c, &path(c, 0)?.with(0), Change::Mode(c.int(1)));
+    __NR_chown => s.files.change(c, &path(c, 0)?.with(0), Change::owner(c, 1));
+    __NR_lchown => s.files.change(c, &path(c, 0)?.with(NOFOLLOW), Change::owner(c, 1));
+    __NR_utime => s.files.change(c, &path(c, 0)?.with(0), Times::Seconds.read(c, 1)?);
+    __NR_utimes => s.files.change(c, &path(c, 0)?.with(0), Times::Micros.read(c, 1)?);
+    __NR_futimesat => s.files.change(c, &at_or_held(c, 0)?, Times::Micros.read(c, 2)?);
+};
+
+/// `stat` by name. With `AT_EMPTY_PATH` it is `fstat`, which needs no help.
+const STATUS: &[Row] = rows! { |s, c|
+    __NR_newfstatat if Masked(3, AT_EMPTY_PATH, 0) =>
+        s.files.status(c, &at(c, 0)?.with(c.int(3)), c.word(2), None);
+    __NR_statx if Masked(2, AT_EMPTY_PATH, 0) =>
+        s.files.status(c, &at(c, 0)?.with(c.int(2)), c.word(4), Some(c.word(3) as u32));
+};
+
+#[cfg(target_arch = "x86_64")]
+const OLD_STATUS: &[Row] = rows! { |s, c|
+    __NR_stat => s.files.status(c, &path(c, 0)?.with(0), c.word(1), None);
+    __NR_lstat => s.files.status(c, &path(c, 0)?.with(NOFOLLOW), c.word(1), None);
+};
+
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_FILES: &[Row] = &[];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_STATUS: &[Row] = &[];
+
+const SOCKETS: &[Row] = rows! { |s, c|
+    __NR_socket => s.net.create(c.int(0), c.int(1), c.int(2));
+    __NR_bind => s.net.bind(c, &mut s.files);
+    __NR_connect => s.net.connect(c, &s.files);
+};
+
+/// A broker that can borrow any socket sends whatever may have an address.
+const SENDS: &[Row] = rows! { |s, c|
+    __NR_sendto if Points(4) => s.net.send_to(c, &s.files);
+    __NR_sendmsg => s.net.send_message(c, &s.files, false);
+    __NR_sendmmsg => s.net.send_message(c, &s.files, true);
+};
+
+/// One that cannot must hold on to sockets, and keeps the run from having any that could send to
+/// an address.
+const HOLDING: &[Row] = rows! { |s, c|
+    __NR_listen => s.net.listen(c);
+    __NR_socketpair if Masked(1, 0xe, libc::SOCK_DGRAM as u32) => s.net.create_pair(c);
+};
+
+const IPC: &[Row] = rows! { |s, c|
+    __NR_shmget => s.ipc.get(Memory, c.int(0), c.word(1), c.int(2));
+    __NR_shmat => s.ipc.using(Memory, c.int(0));
+    __NR_shmctl => s.ipc.control(Memory, c.int(0), c.int(1));
+    __NR_semget => s.ipc.get(Semaphores, c.int(0), c.word(1), c.int(2));
+    __NR_semop => s.ipc.using(Semaphores, c.int(0));
+    __NR_semtimedop => s.ipc.using(Semaphores, c.int(0));
+    __NR_semctl => s.ipc.control(Semaphores, c.int(0), c.int(2));
+    __NR_msgget => s.ipc.get(Messages, c.int(0), 0, c.int(1));
+    __NR_msgsnd => s.ipc.using(Messages, c.int(0));
+    __NR_msgrcv => s.ipc.using(Messages, c.int(0));
+    __NR_msgctl => s.ipc.control(Messages, c.int(0), c.int(1));
+    __NR_mq_open => s.ipc.open_queue(c);
+    __NR_mq_unlink => s.ipc.remove_queue(c);
+};
+
+/// A first argument other than the caller itself.
+const OTHER: Condition = IsNot(0, 0);
+
+const PROCESSES: &[Row] = rows! { |s, c|
+    __NR_prlimit64 if OTHER => on_process(c.int(0));
+    __NR_sched_setaffinity if OTHER => on_process(c.int(0));
+    __NR_sched_setattr if OTHER => on_process(c.int(0));
+    __NR_sched_setparam if OTHER => on_process(c.int(0));
+    __NR_sched_setscheduler if OTHER => on_process(c.int(0));
+    __NR_migrate_pages if OTHER => on_process(c.int(0));
+    __NR_move_pages if OTHER => on_process(c.int(0));
+    __NR_pidfd_open => on_process(c.int(0));
+    __NR_setpriority => processes::prioritise(c.int(0), c.int(1));
+    __NR_ioprio_set => processes::prioritise(c.int(0).wrapping_sub(1), c.int(1));
+    __NR_setpgid => processes::set_group(c.int(1));
+    // Nothing to check. But while the run is being killed, this must get no answer.
+    __NR_setsid => Ok(Reply::Proceed);
+};
+
+const SIGNALS: &[Row] = rows! { |s, c|
+    __NR_kill => processes::signal(c, c.int(0), c.int(1));
+    __NR_tkill => on_process(c.int(0));
+    __NR_tgkill => on_process(c.int(0));
+    __NR_rt_sigqueueinfo => on_process(c.int(0));
+    __NR_rt_tgsigqueueinfo => on_process(c.int(0));
+    __NR_fcntl if Is(1, F_SETOWN) => processes::on_process_or_group(c.int(2));
+};
+
+/// Forms of those calls that the kernel may carry out unseen.
+const PASSED: &[Case] = &[
+    // Such a descriptor cannot be injected. It reads nothing, and its every use is brokered.
+    (__NR_openat, &[Has(2, O_PATH)]),
+    #[cfg(target_arch = "x86_64")]
+    (__NR_open, &[Has(1, O_PATH)]),
+    // Requests to terminals. The table has refused the harmful ones.
+    (__NR_ioctl, &[Masked(1, 0xff00, (b'T' as u32) << 8)]),
+];
+
+pub(super) fn brokered(features: Features) -> impl Iterator<Item = &'static Row> {
+    let optional = [
+        (features.borrows, SENDS),
+        (!features.borrows, HOLDING),
+        (!features.scoped_signals, SIGNALS),
+        (features.exact_status, STATUS),
+        (features.exact_status, OLD_STATUS),
+    ];
+    let optional = optional.into_iter().filter(|(applies, _)| *applies).map(|(_, rows)| rows);
+    [FILES, OLD_FILES, SOCKETS, IPC, PROCESSES].into_iter().chain(optional).flatten()
+}
+
+pub(super) fn filter(features: Features) -> std::result::Result<Vec<Instruction>, Error> {
+    let refused = [
+        (true, BROKER_TABLE),
+        (features.offline, NO_NETWORK_TABLE),
+        (!features.scoped_signals, NO_SIGNAL_SCOPE_TABLE),
+    ];
+    let refused = refused.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, rules)| rules);
+    let notified = brokered(features).map(|row| (row.number, row.when)).collect();
+    let stages =
+        vec![(libc::SECCOMP_RET_ALLOW, PASSED.into()), (libc::SECCOMP_RET_USER_NOTIF, notified)];
+    let program = seccomp::compile_with(features.ptrace, refused, stages)?;
+    Ok(program.into_iter().map(|step| (step.code, step.jt, step.jf, step.k)).collect())
+}

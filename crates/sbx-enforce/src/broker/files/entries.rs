@@ -1,0 +1,158 @@
+//! Creating, moving and removing names.
+
+use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
+
+use rustix::fs::{self, AtFlags, CWD, FileType, RenameFlags};
+use rustix::io::{Errno, Result};
+
+use super::open::permissions;
+use super::walk::{Found, Place};
+use super::{Access, Files, Leaf, Name, Object};
+use crate::broker::caller::Caller;
+use crate::broker::server::{DONE, Reply};
+
+/// A name in a folder that the run may change.
+struct Entry {
+    folder: Place,
+    name: std::ffi::OsString,
+    place: Place,
+}
+
+impl Entry {
+    fn of(Found { place, entry }: Found) -> Result<Self> {
+        let (mut folder, name) = entry.ok_or(Errno::INVAL)?;
+        match (&folder.access, &place.access) {
+            (_, Access::Foreign) => return Err(Errno::ACCESS),
+            (Access::Write | Access::Shared, _) => folder.open()?,
+            _ => return Err(Errno::ROFS),
+        };
+        Ok(Self { folder, name, place })
+    }
+
+    /// One that is there, and may be taken away.
+    fn movable(found: Found) -> Result<Self> {
+        if !found.place.exists() {
+            return Err(Errno::NOENT);
+        }
+        Some(Self::of(found)?).filter(|it| !it.place.is_fixed).ok_or(Errno::BUSY)
+    }
+
+    fn at(&self) -> Result<BorrowedFd<'_>> {
+        Ok(std::os::fd::AsFd::as_fd(&self.folder.object()?.fd))
+    }
+}
+
+impl Files {
+    /// Lets `make` create what was not found, if the run may.
+    pub fn create<T>(
+        &mut self,
+        caller: &Caller,
+        found: Found,
+        make: impl FnOnce(BorrowedFd<'_>, &OsStr) -> Result<T>,
+    ) -> Result<T> {
+        if found.place.exists() {
+            return Err(Errno::EXIST);
+        }
+        let entry = self.vacancy(found)?;
+        caller.lend_umask()?;
+        let made = make(entry.at()?, &entry.name)?;
+        self.note(&entry);
+        Ok(made)
+    }
+
+    pub fn make_folder(&mut self, caller: &Caller, name: &Name, mode: i32) -> Result<Reply> {
+        let mut found = self.find(caller, name, Leaf::Entry)?;
+        // A pinned folder that the host has removed may come back, but only as a folder.
+        found.place.is_fixed &= !matches!(found.place.access, Access::Write);
+        self.create(caller, found, |at, name| fs::mkdirat(at, name, permissions(mode)))
+            .map(|()| DONE)
+    }
+
+    pub fn make_node(&mut self, caller: &Caller, name: &Name, mode: i32) -> Result<Reply> {
+        let kind = match FileType::from_raw_mode(mode.cast_unsigned()) {
+            _ if mode.cast_unsigned() & libc::S_IFMT == 0 => FileType::RegularFile,
+            kind @ (FileType::RegularFile | FileType::Fifo | FileType::Socket) => kind,
+            _ => return Err(Errno::PERM),
+        };
+        let found = self.find(caller, name, Leaf::Entry)?;
+        self.create(caller, found, |at, name| fs::mknodat(at, name, kind, permissions(mode), 0))?;
+        Ok(DONE)
+    }
+
+    pub fn make_symlink(&mut self, caller: &Caller, target: &[u8], name: &Name) -> Result<Reply> {
+        let found = self.find(caller, name, Leaf::Entry)?;
+        self.create(caller, found, |at, name| fs::symlinkat(target, at, name)).map(|()| DONE)
+    }
+
+    pub fn link(&mut self, caller: &Caller, old: Name, new: &Name, flags: i32) -> Result<Reply> {
+        let follows = flags & libc::AT_SYMLINK_FOLLOW != 0;
+        let flags =
+            flags & libc::AT_EMPTY_PATH | if follows { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
+        let source = self.target(caller, &old.with(flags))?;
+        // Under its new name a file could be changed, so it must allow that under its old one.
+        let object = match source.access {
+            Access::Write => source.object()?,
+            Access::Held { write: true, .. } if source.object()?.status.stx_nlink == 0 => {
+                source.object()?
+            }
+            _ => return Err(Errno::XDEV),
+        };
+        let found = self.find(caller, new, Leaf::Entry)?;
+        self.create(caller, found, |at, name| {
+            fs::linkat(CWD, object.handle(), at, name, AtFlags::SYMLINK_FOLLOW).map(|()| DONE)
+        })
+    }
+
+    pub fn remove(&mut self, caller: &Caller, name: &Name, flags: i32) -> Result<Reply> {
+        let entry = Entry::movable(self.find(caller, name, Leaf::Entry)?)?;
+        fs::unlinkat(entry.at()?, &entry.name, AtFlags::from_bits_retain(flags.cast_unsigned()))?;
+        self.forget(&entry);
+        Ok(DONE)
+    }
+
+    pub fn rename(&mut self, caller: &Caller, old: &Name, new: &Name, flags: i32) -> Result<Reply> {
+        let asked = RenameFlags::from_bits_retain(flags.cast_unsigned());
+        if asked.contains(RenameFlags::WHITEOUT) {
+            return Err(Errno::PERM);
+        }
+        let (old, new) =
+            (self.find(caller, old, Leaf::Entry)?, self.find(caller, new, Leaf::Entry)?);
+        let old = Entry::movable(old)?;
+        let replaces = new.place.exists() || asked.contains(RenameFlags::EXCHANGE);
+        let new = if replaces { Entry::movable(new)? } else { self.vacancy(new)? };
+        // Somebody else may have taken the name in a shared folder since the look.
+        let is_contested = !replaces && matches!(new.folder.access, Access::Shared);
+        let flags = if is_contested { asked | RenameFlags::NOREPLACE } else { asked };
+        fs::renameat_with(old.at()?, &old.name, new.at()?, &new.name, flags)?;
+        self.note(&new);
+        match asked.contains(RenameFlags::EXCHANGE) {
+            true => self.note(&old),
+            false if Object::open(old.at()?, &old.name).is_err() => self.forget(&old),
+            // Both were names of one file, and both remain.
+            false => {}
+        }
+        Ok(DONE)
+    }
+
+    /// A name that is not there, and that the run may create.
+    fn vacancy(&self, found: Found) -> Result<Entry> {
+        let entry = Entry::of(found)?;
+        let is_barred = entry.place.is_fixed || self.reserved.contains(&entry.place.path);
+        if is_barred { Err(Errno::ROFS) } else { Ok(entry) }
+    }
+
+    /// Remembers that the run has put something at `entry`.
+    fn note(&mut self, entry: &Entry) {
+        if matches!(entry.folder.access, Access::Shared) {
+            let made = entry.at().and_then(|at| Object::open(at, &entry.name));
+            self.own(&entry.place.path, made.ok().map(|object| object.inode()));
+        }
+    }
+
+    fn forget(&mut self, entry: &Entry) {
+        if matches!(entry.folder.access, Access::Shared) {
+            self.own(&entry.place.path, None);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Opening files, and the calls that ask whether that would work.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::fs::{CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, openat};
+use rustix::io::{Errno, Result};
+
+use super::walk::Place;
+use super::{Access, Files, Leaf, Name, Object, Target};
+use crate::broker::caller::Caller;
+use crate::broker::server::{DONE, Reply, errno};
+use crate::tree::Status;
+
+/// The files of a process that change nothing outside it.
+const PROCESS_SETTINGS: [&str; 7] =
+    ["mem", "comm", "oom_score_adj", "oom_adj", "clear_refs", "coredump_filter", "timerslack_ns"];
+
+impl Files {
+    pub fn open(&mut self, caller: &Caller, name: &Name, flags: i32, mode: i32) -> Result<Reply> {
+        let (flags, mode) = (OFlags::from_bits_retain(flags.cast_unsigned()), permissions(mode));
+        let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
+        let follows = !is_exclusive && !flags.contains(OFlags::NOFOLLOW);
+        let leaf = if follows { Leaf::Followed } else { Leaf::Itself };
+        // Somebody outside may create the file between the look and the creation.
+        for _ in 0..8 {
+            let found = self.find(caller, name, leaf)?;
+            match (found.place.exists(), flags.contains(OFlags::CREATE)) {
+                (true, _) if is_exclusive => break,
+                (true, _) => return self.open_existing(caller, found.place, flags, mode),
+                (false, false) => return Err(Errno::NOENT),
+                (false, true) => {}
+            }
+            let fresh = own(flags) | OFlags::EXCL;
+            match self.create(caller, found, |folder, name| openat(folder, name, fresh, mode)) {
+                Err(Errno::EXIST) if !is_exclusive => {}
+                file => return Ok(hand_over(file?, flags)),
+            }
+        }
+        Err(Errno::EXIST)
+    }
+
+    fn open_existing(
+        &mut self,
+        caller: &Caller,
+        place: Place,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<Reply> {
+        if flags.contains(OFlags::TMPFILE) && matches!(place.access, Access::Write | Access::Shared)
+        {
+            caller.lend_umask()?;
+            return Ok(hand_over(openat(&place.object()?.fd, c".", own(flags), mode)?, flags));
+        } else if flags.contains(OFlags::CREATE) && place.is_folder() {
+            return Err(Errno::ISDIR);
+        }
+        let reads = flags & OFlags::ACCMODE != OFlags::WRONLY;
+        self.permit(&place, reads, flags.intersects(OFlags::ACCMODE | OFlags::TRUNC))?;
+        let file = match &place.access {
+            Access::Link(_) => return Err(Errno::LOOP),
+            Access::Mask(stand_in) | Access::File(stand_in) => {
+                self.reopen(stand_in.file()?, flags)?
+            }
+            Access::Way => {
+                let listing = self.workshop.listing(&self.map, &place.path)?;
+                self.reopen(&listing.fd, flags)?
+            }
+            Access::Terminal => return self.open_terminal(caller, &place, flags),
+            Access::Multiplexer => {
+                let master = self.reopen(&place.object()?.fd, flags)?;
+                let path = rustix::pty::ptsname(&master, Vec::new())?;
+                let path = PathBuf::from(&*path.to_string_lossy());
+                // Its link count tells later whether the number has gone to somebody else's.
+                let pty = Object::open(CWD, &path)?;
+                self.own_terminals.insert(path, pty.fd);
+                master
+            }
+            _ if place.object()?.kind().is_fifo() && !flags.contains(OFlags::NONBLOCK) => {
+                let fifo = place.object.ok_or(Errno::NOENT)?;
+                return Ok(Reply::Later(Box::new(move |_| {
+                    Ok(hand_over(rustix::fs::open(fifo.handle(), again(flags), mode)?, flags))
+                })));
+            }
+            _ => self.reopen(&place.object()?.fd, flags)?,
+        };
+        Ok(hand_over(file, flags))
+    }
+
+    /// Decides whether the run may read and write what is at `place`.
+    pub(super) fn permit(&self, place: &Place, reads: bool, writes: bool) -> Result<()> {
+        let refuse_if = |condition: bool, errno| if condition { Err(errno) } else { Ok(()) };
+        match place.access {
+            Access::Held { read, write } => {
+                refuse_if((reads && !read) || (writes && !write), Errno::ACCESS)
+            }
+            Access::Read | Access::Write => {
+                let object = place.object()?;
+                let is_device =
+                    matches!(object.kind(), FileType::CharacterDevice | FileType::BlockDevice);
+                // In a second mount of `/proc`, the broker's own entries would be in reach.
+                let is_kernels = (object.status.stx_size == 0 && object.kind().is_file())
+                    && fstatfs(&object.fd)?.f_type == PROC_SUPER_MAGIC;
+                refuse_if(is_device || is_kernels, Errno::ACCESS)?;
+                refuse_if(writes && matches!(place.access, Access::Read), Errno::ROFS)
+            }
+            // What only root may read tells of kernel memory and of outside processes.
+            Access::Kernel if !writes => {
+                refuse_if(place.object()?.status.stx_mode & 0o004 == 0, Errno::ACCESS)
+            }
+            Access::Process if writes => {
+                let is_setting = PROCESS_SETTINGS.iter().any(|name| place.path.ends_with(name));
+                refuse_if(!(is_setting && self.features.ptrace), Errno::ACCESS)
+            }
+            Access::Shared | Access::Device | Access::Terminal | Access::Multiplexer => Ok(()),
+            Access::Absent | Access::Foreign => Err(Errno::NOENT),
+            _ => refuse_if(writes, Errno::ROFS),
+        }
+    }
+
+    /// Opens the caller's controlling terminal, which need not be the broker's.
+    fn open_terminal(&mut self, caller: &Caller, place: &Place, flags: OFlags) -> Result<Reply> {
+        let terminal = |id| Status::of("/proc".as_ref(), id).map_or(0, |status| status.terminal);
+        let device = match terminal(caller.call.thread) {
+            0 => return Err(Errno::NXIO),
+            same if same == terminal(rustix::process::getpid().as_raw_pid()) => &place.object()?.fd,
+            other => {
+                let path = format!("/dev/pts/{}", rustix::fs::minor(other.cast_unsigned().into()));
+                self.own_terminals.get(&PathBuf::from(path)).ok_or(Errno::NXIO)?
+            }
+        };
+        Ok(hand_over(self.reopen(device, flags)?, flags))
+    }
+
+    /// Opens the very file that `found` refers to. Landlock checks this as any other open.
+    pub(super) fn reopen(&self, found: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
+        openat(&self.descriptors, found.as_raw_fd().to_string(), again(flags), Mode::empty())
+    }
+
+    /// `access`. Nothing rests on the answer, but programs act on it.
+    pub fn access(&self, caller: &Caller, target: &Target, mode: i32) -> Result<Reply> {
+        let place = self.target(caller, target)?;
+        if mode & libc::W_OK != 0 {
+            self.permit(&place, false, true)?;
+        }
+        match place.access {
+            Access::Mask(file) | Access::File(file)
+                if mode & libc::X_OK != 0 && !file.content.executable =>
+            {
+                Err(Errno::ACCESS)
+            }
+            Access::Mask(_) | Access::File(_) | Access::Way => Ok(DONE),
+            _ => Ok(Reply::Proceed),
+        }
+    }
+
+    /// `stat`, or with a `mask` `statx`, for a stand-in. Nothing rests on this answer either.
+    pub fn status(
+        &self,
+        caller: &Caller,
+        target: &Target,
+        into: u64,
+        mask: Option<u32>,
+    ) -> Result<Reply> {
+        match self.target(caller, target).map(|place| place.access) {
+            Ok(Access::Mask(stand_in) | Access::File(stand_in)) => {
+                let status =
+                    sbx_sys::status_bytes(stand_in.file()?.as_fd(), mask).map_err(errno)?;
+                caller.store(into, &status).map(|()| DONE)
+            }
+            _ => Ok(Reply::Proceed),
+        }
+    }
+}
+
+pub(super) fn permissions(mode: i32) -> Mode {
+    Mode::from_bits_truncate(mode.cast_unsigned() & 0o7777)
+}
+
+/// The caller's flags, for an open by the broker.
+fn own(flags: OFlags) -> OFlags {
+    flags | OFlags::CLOEXEC | OFlags::NOCTTY
+}
+
+/// The same, for a file that has been found already.
+fn again(flags: OFlags) -> OFlags {
+    own(flags) - OFlags::CREATE - OFlags::NOFOLLOW
+}
+
+fn hand_over(file: OwnedFd, flags: OFlags) -> Reply {
+    // While the broker has a program open for writing, nobody can execute it.
+    let is_exclusive = flags.intersects(OFlags::ACCMODE);
+    Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC), is_exclusive }
+}

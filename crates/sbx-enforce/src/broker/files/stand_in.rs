@@ -1,0 +1,87 @@
+//! Files and folders that the broker makes up.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rustix::fs::{CWD, MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
+use rustix::io::Result;
+
+use super::{Access, Map, Object};
+use crate::Content;
+use crate::broker::belongings::{Belonging, Journal};
+use crate::broker::server::errno;
+
+/// A sealed file in memory, made when it is first needed.
+pub(in crate::broker) struct StandIn {
+    pub content: Content,
+    file: OnceLock<OwnedFd>,
+}
+
+impl StandIn {
+    pub fn new(content: &Content) -> Arc<Self> {
+        Arc::new(Self { content: content.clone(), file: OnceLock::new() })
+    }
+
+    pub fn file(&self) -> Result<&OwnedFd> {
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let mut file =
+            File::from(memfd_create("sbx", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        file.write_all(&self.content.bytes).map_err(errno)?;
+        fchmod(&file, Mode::from(if self.content.executable { 0o755 } else { 0o644 }))?;
+        fcntl_add_seals(
+            &file,
+            SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL,
+        )?;
+        Ok(self.file.get_or_init(|| file.into()))
+    }
+}
+
+/// A tree of empty files and folders, out of the run's reach, that mirrors the map where the run
+/// has listed it.
+pub(super) struct Workshop {
+    top: PathBuf,
+    journal: Journal,
+    is_made: bool,
+}
+
+impl Workshop {
+    pub fn new(top: PathBuf, journal: Journal) -> Self {
+        Self { top, journal, is_made: false }
+    }
+
+    /// A folder that lists what `map` has in `folder`.
+    pub fn listing(&mut self, map: &Map, folder: &Path) -> Result<Object> {
+        rustix::process::umask(Mode::from(0o022));
+        if !self.is_made {
+            rustix::fs::mkdir(&self.top, Mode::RWXU)?;
+            let inode = Object::open(CWD, &self.top)?.inode();
+            self.journal.note(&Belonging::Entry(self.top.clone(), inode), true);
+            self.is_made = true;
+        }
+        let mirror = |path: &Path| self.top.join(path.strip_prefix("/").unwrap_or(path));
+        fs::create_dir_all(mirror(folder)).map_err(errno)?;
+        for (path, node) in map.children(folder) {
+            // A stub that is there already is as good as a new one.
+            let _ = match node.access {
+                Access::Link(target) => symlink(target, mirror(&path)),
+                _ if node.is_folder || path.is_dir() => fs::create_dir(mirror(&path)),
+                _ => File::create_new(mirror(&path)).map(drop),
+            };
+        }
+        Object::open(CWD, mirror(folder))
+    }
+
+    /// The path that `real` stands for.
+    pub fn meaning(&self, real: PathBuf) -> PathBuf {
+        match self.is_made.then(|| real.strip_prefix(&self.top)) {
+            Some(Ok(mirrored)) => Path::new("/").join(mirrored),
+            _ => real,
+        }
+    }
+}

@@ -1,0 +1,347 @@
+//! Finding the file that a caller means, and what the run may do with it.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, fstat, openat, readlinkat};
+use rustix::io::{Errno, Result};
+
+use super::{Access, Files, Object};
+use crate::broker::caller::Caller;
+use crate::broker::processes::is_own;
+use crate::tree::field;
+
+const MAX_LINKS: u32 = 40;
+
+/// A path as a caller gave it.
+pub(in crate::broker) struct Name {
+    /// The caller's descriptor that a relative path starts at, or `AT_FDCWD`.
+    pub base: RawFd,
+    pub text: Vec<u8>,
+}
+
+impl Name {
+    /// The file that this means under the `AT_*` flags of a call.
+    pub fn with(self, flags: i32) -> Target {
+        match flags {
+            _ if self.text.is_empty() && flags & libc::AT_EMPTY_PATH != 0 => {
+                Target::Held(self.base)
+            }
+            _ if flags & libc::AT_SYMLINK_NOFOLLOW != 0 => Target::Named(self, Leaf::Itself),
+            _ => Target::Named(self, Leaf::Followed),
+        }
+    }
+}
+
+/// A file that a call acts on.
+pub(in crate::broker) enum Target {
+    Named(Name, Leaf),
+    /// The caller's descriptor, or `AT_FDCWD`.
+    Held(RawFd),
+}
+
+/// What a symlink at the end of a path means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::broker) enum Leaf {
+    Followed,
+    /// The link, unless a slash follows it.
+    Itself,
+    /// The name, which is to be created, moved or removed.
+    Entry,
+}
+
+/// One file on a walk.
+pub(in crate::broker) struct Place {
+    /// Its path, or that of the guard that it is another name for.
+    pub path: PathBuf,
+    pub access: Access,
+    /// Whether the map has it, so that it cannot be moved.
+    pub is_fixed: bool,
+    /// The host's file, if there is one, and if the walk needed it.
+    pub object: Option<Object>,
+}
+
+impl Place {
+    /// Whether the run sees anything here.
+    pub fn exists(&self) -> bool {
+        match self.access {
+            Access::Absent | Access::Foreign => false,
+            Access::Way | Access::File(_) | Access::Link(_) => true,
+            _ => self.object.is_some(),
+        }
+    }
+
+    pub fn object(&self) -> Result<&Object> {
+        self.object.as_ref().filter(|_| self.exists()).ok_or(Errno::NOENT)
+    }
+
+    pub fn is_folder(&self) -> bool {
+        match self.access {
+            Access::Way => true,
+            Access::Mask(_) => false,
+            _ => self.object.as_ref().is_some_and(Object::is_folder),
+        }
+    }
+
+    /// Opens a folder of the map that the walk passed by name.
+    pub fn open(&mut self) -> Result<BorrowedFd<'_>> {
+        let object = self.object.take().map_or_else(|| Object::open(CWD, &self.path), Ok)?;
+        Ok(self.object.insert(object).fd.as_fd())
+    }
+}
+
+/// The end of a walk.
+pub(in crate::broker) struct Found {
+    pub place: Place,
+    /// The folder and the name in it, unless the path ended in a dot or at a descriptor.
+    pub entry: Option<(Place, OsString)>,
+}
+
+impl Files {
+    pub fn target(&self, caller: &Caller, target: &Target) -> Result<Place> {
+        let place = match target {
+            Target::Named(name, leaf) => self.find(caller, name, *leaf)?.place,
+            Target::Held(fd) => {
+                let link = link_to(caller, *fd);
+                let object = follow(CWD, &link).or(Err(Errno::BADF))?;
+                self.identify(caller, object, &link, &mut 0)?
+            }
+        };
+        place.exists().then_some(place).ok_or(Errno::NOENT)
+    }
+
+    pub fn find(&self, caller: &Caller, name: &Name, leaf: Leaf) -> Result<Found> {
+        match name.text.first() {
+            None => Err(Errno::NOENT),
+            Some(b'/') => self.walk(caller, &name.text, leaf, &mut 0),
+            Some(_) => {
+                let base = readlinkat(CWD, link_to(caller, name.base), Vec::new());
+                let base = self.path_from(base.or(Err(Errno::BADF))?.into_bytes());
+                let base = base.ok_or(Errno::NOTDIR)?;
+                self.walk(caller, &[&base, &b"/"[..], &name.text].concat(), leaf, &mut 0)
+            }
+        }
+    }
+
+    /// Walks the absolute `path`. `links` counts the symlinks that were followed for this call.
+    fn walk(&self, caller: &Caller, path: &[u8], leaf: Leaf, links: &mut u32) -> Result<Found> {
+        let top = || Place { path: "/".into(), access: Access::Way, is_fixed: true, object: None };
+        let (mut here, mut above) = (top(), Vec::new());
+        let (mut rest, mut at) = (path.to_vec(), 0);
+        while let Some((name, end)) = next_name(&rest, at) {
+            at = end;
+            let (is_last, has_slash) = (next_name(&rest, at).is_none(), at < rest.len());
+            if name == "." {
+                continue;
+            } else if name == ".." {
+                here = above.pop().unwrap_or(here);
+                continue;
+            }
+            let mut next = self.step(caller, &here, name, is_last)?;
+            let is_followed = match leaf {
+                _ if !is_last => true,
+                Leaf::Followed => true,
+                Leaf::Itself => has_slash,
+                Leaf::Entry => false,
+            };
+            let symlink = next.object().ok().filter(|it| is_followed && it.kind().is_symlink());
+            let target = match (&next.access, symlink) {
+                (Access::Link(target), _) if is_followed => {
+                    Some(target.as_os_str().as_bytes().into())
+                }
+                // These links lead to an open file, whatever their text says.
+                (Access::Process, Some(_)) => {
+                    let object = follow(here.open()?, name)?;
+                    if !object.is_folder() {
+                        let place = self.identify(caller, object, &next.path, links)?;
+                        return (!has_slash)
+                            .then_some(Found { place, entry: None })
+                            .ok_or(Errno::NOTDIR);
+                    }
+                    Some(self.path_of(&object).ok_or(Errno::NOENT)?)
+                }
+                (Access::Mask(_), _) | (_, None) => None,
+                (_, Some(link)) => Some(readlinkat(&link.fd, c"", Vec::new())?.into_bytes()),
+            };
+            if let Some(target) = target {
+                count(links)?;
+                if target.starts_with(b"/") {
+                    (here, above) = (top(), Vec::new());
+                }
+                (rest, at) = ([&target[..], &rest[at..]].concat(), 0);
+                continue;
+            }
+            if is_last {
+                if has_slash && leaf != Leaf::Entry && next.exists() && !next.is_folder() {
+                    return Err(Errno::NOTDIR);
+                }
+                // The kernel knows what a final slash means for each call.
+                let name = [name.as_bytes(), if has_slash { b"/" } else { b"" }].concat();
+                return Ok(Found { place: next, entry: Some((here, OsString::from_vec(name))) });
+            }
+            if next.object.is_some() && next.exists() && !next.is_folder() {
+                return Err(Errno::NOTDIR);
+            } else if matches!(next.access, Access::Absent | Access::Foreign) {
+                return Err(Errno::NOENT);
+            }
+            std::mem::swap(&mut here, &mut next);
+            above.push(next);
+        }
+        if !matches!(here.access, Access::Way | Access::File(_)) {
+            here.open()?;
+        }
+        Ok(Found { place: here, entry: None })
+    }
+
+    /// Looks up one name. Only the last may be missing.
+    fn step(&self, caller: &Caller, folder: &Place, name: &OsStr, is_last: bool) -> Result<Place> {
+        let path = folder.path.join(name);
+        let node = self.map.node(&path);
+        let access =
+            node.as_ref().map_or_else(|| folder.access.below(), |node| node.access.clone());
+        let mut place = Place { path, access, is_fixed: node.is_some(), object: None };
+        let in_proc = folder.path == Path::new("/proc");
+        if in_proc && name == "self" {
+            place.access = Access::Link(caller.process()?.to_string().into());
+        } else if in_proc && name == "thread-self" {
+            let task = format!("{}/task/{}", caller.process()?, caller.call.thread);
+            place.access = Access::Link(task.into());
+        }
+        // The folders of the map need no look of their own: no symlink is followed to get past them.
+        let is_passed = !is_last && folder.object.is_none() && node.is_some_and(|it| it.is_folder);
+        if is_passed
+            || matches!(
+                place.access,
+                Access::Absent | Access::Way | Access::File(_) | Access::Link(_)
+            )
+        {
+            return Ok(place);
+        }
+        let object = match &folder.object {
+            Some(folder) => Object::open(&folder.fd, name),
+            None => Object::open(CWD, &place.path),
+        };
+        let object = match object {
+            Err(Errno::NOENT) if is_last => return Ok(place),
+            object => object?,
+        };
+        // Each check comes after the open, so that it speaks of the file that is held.
+        match folder.access {
+            _ if place.is_fixed => {}
+            Access::Shared if self.own_entries.get(&place.path) != Some(&object.inode()) => {
+                place.access = Access::Foreign;
+            }
+            Access::Terminals => {
+                let own = self.own_terminals.get(&place.path);
+                if !own.is_some_and(|pty| fstat(pty).is_ok_and(|it| it.st_nlink > 0)) {
+                    place.access = Access::Absent;
+                }
+            }
+            Access::Kernel if in_proc => {
+                if let Some(pid) = name.to_str().and_then(|name| name.parse().ok()) {
+                    let is_own = pid == caller.call.thread || is_own(pid);
+                    place.access = if is_own { Access::Process } else { Access::Absent };
+                }
+            }
+            // That is the host's, in every process's folder.
+            Access::Process if name == "net" => place.access = Access::Kernel,
+            Access::Read | Access::Write | Access::Shared => {
+                if let Some((path, node)) = self.map.alias(object.inode()) {
+                    // Another name never widens what holds for this one.
+                    let widens = matches!(node.access, Access::Write | Access::Shared);
+                    let access = if widens { place.access } else { node.access };
+                    place = Place { path, access, is_fixed: true, object: None };
+                }
+            }
+            _ => {}
+        }
+        place.object = Some(object).filter(|_| !matches!(place.access, Access::Way));
+        Ok(place)
+    }
+
+    /// What the run may do with `object`, which the `link` in `/proc` led to.
+    fn identify(
+        &self,
+        caller: &Caller,
+        object: Object,
+        link: &Path,
+        links: &mut u32,
+    ) -> Result<Place> {
+        count(links)?;
+        let named =
+            self.path_of(&object).and_then(|it| self.walk(caller, &it, Leaf::Itself, links).ok());
+        let is_same = |place: &Place| match place.object() {
+            Ok(found) => found.inode() == object.inode(),
+            Err(_) => place.exists(),
+        };
+        match named.map(|found| found.place).filter(is_same) {
+            Some(place)
+                if object.is_folder() || matches!(place.access, Access::Write | Access::Device) =>
+            {
+                Ok(place)
+            }
+            _ if object.is_folder() => Err(Errno::NOENT),
+            named => match mode_of(link, &object) {
+                Some(access) => {
+                    Ok(Place { path: link.into(), access, is_fixed: true, object: Some(object) })
+                }
+                None => named.ok_or(Errno::ACCESS),
+            },
+        }
+    }
+
+    fn path_of(&self, object: &Object) -> Option<Vec<u8>> {
+        let text = readlinkat(&self.descriptors, object.fd.as_raw_fd().to_string(), Vec::new());
+        self.path_from(text.ok()?.into_bytes())
+    }
+
+    /// The path that a link in `/proc` with this text stands for, if it is one.
+    fn path_from(&self, text: Vec<u8>) -> Option<Vec<u8>> {
+        let path = PathBuf::from(OsString::from_vec(text));
+        path.is_absolute().then(|| self.workshop.meaning(path).into_os_string().into_vec())
+    }
+}
+
+/// The first name in `path` from `start` on, and where it ends.
+fn next_name(path: &[u8], start: usize) -> Option<(&OsStr, usize)> {
+    let start = start + path[start..].iter().position(|byte| *byte != b'/')?;
+    let name = path[start..].split(|byte| *byte == b'/').next()?;
+    Some((OsStr::from_bytes(name), start + name.len()))
+}
+
+fn count(links: &mut u32) -> Result<()> {
+    *links += 1;
+    if *links > MAX_LINKS { Err(Errno::LOOP) } else { Ok(()) }
+}
+
+/// The link in `/proc` to one of the caller's descriptors, or to its working folder.
+fn link_to(caller: &Caller, fd: RawFd) -> PathBuf {
+    match (caller.call.thread, fd) {
+        (thread, libc::AT_FDCWD) => format!("/proc/{thread}/cwd").into(),
+        (thread, _) => format!("/proc/{thread}/fd/{fd}").into(),
+    }
+}
+
+fn follow(folder: impl AsFd, link: impl AsRef<Path>) -> Result<Object> {
+    Object::of(openat(folder, link.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+/// What the descriptor behind `link` was opened for, if it is still one to `object`. The kernel
+/// reports mode and inode in one piece.
+fn mode_of(link: &Path, object: &Object) -> Option<Access> {
+    let folder = link.parent().filter(|folder| folder.ends_with("fd"))?;
+    let info = std::fs::read(folder.with_file_name("fdinfo").join(link.file_name()?)).ok()?;
+    let number = |name, radix| u64::from_str_radix(field(&info, name)?, radix).ok();
+    let flags = OFlags::from_bits_retain(number("flags:", 8)? as u32);
+    let is_same = number("mnt_id:", 10)? == object.status.stx_mnt_id
+        && number("ino:", 10)? == object.status.stx_ino;
+    match flags & (OFlags::ACCMODE | OFlags::PATH) {
+        _ if !is_same => None,
+        OFlags::RDONLY => Some(Access::Held { read: true, write: false }),
+        OFlags::WRONLY => Some(Access::Held { read: false, write: true }),
+        OFlags::RDWR => Some(Access::Held { read: true, write: true }),
+        _ => None,
+    }
+}

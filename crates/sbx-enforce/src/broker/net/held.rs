@@ -1,0 +1,90 @@
+//! Copies of the run's sockets, for a broker that cannot borrow them when it needs them.
+//!
+//! A copy keeps its socket open, so it is dropped as soon as the socket listens or is connected,
+//! and otherwise once the run is seen to have closed its own.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::os::fd::{OwnedFd, RawFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, Result};
+use rustix::net::{SocketType, getpeername, sockopt};
+
+use crate::broker::caller::Caller;
+use crate::broker::server::errno;
+use crate::tree::descendants;
+
+#[derive(Clone, Default)]
+pub(super) struct Held(Arc<Mutex<HashMap<u64, OwnedFd>>>);
+
+impl Held {
+    pub fn keep(&self, socket: &OwnedFd) -> Result<()> {
+        let count = self.sockets().len();
+        if count >= 64 && count.is_power_of_two() {
+            self.drop_closed();
+        }
+        self.sockets().insert(inode(socket)?, socket.try_clone().map_err(errno)?);
+        Ok(())
+    }
+
+    /// The socket behind a caller's descriptor, unless it has been dropped.
+    pub fn get(&self, caller: &Caller, fd: RawFd) -> Result<Option<OwnedFd>> {
+        let link =
+            fs::read_link(format!("/proc/{}/fd/{fd}", caller.call.thread)).or(Err(Errno::BADF))?;
+        let inode = socket_in(&link).ok_or(Errno::NOTSOCK)?;
+        self.sockets().get(&inode).map(OwnedFd::try_clone).transpose().map_err(errno)
+    }
+
+    pub fn release(&self, socket: &OwnedFd) {
+        if let Ok(inode) = inode(socket) {
+            self.sockets().remove(&inode);
+        }
+    }
+
+    /// Drops the copy of a stream socket if it is connected. Returns whether it did.
+    pub fn release_connected(&self, socket: &OwnedFd) -> bool {
+        let is_connected =
+            getpeername(socket).is_ok() && sockopt::socket_type(socket) != Ok(SocketType::DGRAM);
+        if is_connected {
+            self.release(socket);
+        }
+        is_connected
+    }
+
+    /// Does the same once a connection that is under way has been made.
+    pub fn release_later(&self, socket: OwnedFd) {
+        let held = self.clone();
+        let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
+            let _ = poll(&mut [PollFd::new(&socket, PollFlags::OUT)], None);
+            held.release_connected(&socket);
+        });
+    }
+
+    /// Drops the copies of sockets that no process of the run has.
+    pub fn drop_closed(&self) {
+        if self.sockets().is_empty() {
+            return;
+        }
+        let folders = descendants("/proc".as_ref()).into_iter();
+        let links =
+            folders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten();
+        let open: HashSet<_> =
+            links.filter_map(|link| socket_in(&fs::read_link(link.path()).ok()?)).collect();
+        self.sockets().retain(|inode, _| open.contains(inode));
+    }
+
+    fn sockets(&self) -> MutexGuard<'_, HashMap<u64, OwnedFd>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn inode(socket: &OwnedFd) -> Result<u64> {
+    Ok(rustix::fs::fstat(socket)?.st_ino)
+}
+
+/// The inode that the text of a link in `/proc` names, if it is a socket's.
+fn socket_in(link: &std::path::Path) -> Option<u64> {
+    link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}

@@ -1,0 +1,272 @@
+//! Sockets. The run shares the host's loopback and names, and reaches only its own part of them.
+//!
+//! The broker creates every socket, and binds and connects it for the caller. With the network
+//! off, each is tied to the loopback interface for good.
+
+mod address;
+mod held;
+mod ports;
+mod send;
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sys::socket::{setsockopt, sockopt::BindToDevice};
+use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::io::{Errno, Result};
+use rustix::net::addr::SocketAddrArg;
+use rustix::net::{
+    self, AddressFamily, Protocol, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType, sockopt,
+};
+
+use self::address::{Address, on_loopback};
+use self::held::{Held, inode};
+use self::ports::Ports;
+use super::caller::Caller;
+use super::calls::Features;
+use super::files::{Files, Inode, Leaf, Name, Object};
+use super::server::{DONE, Reply, errno};
+use crate::Enforced;
+use crate::landlock::{Domain, Rights};
+
+pub(super) struct Net {
+    prefix: Vec<u8>,
+    enforced: Enforced,
+    features: Features,
+    held: Held,
+    ports: Ports,
+    /// The socket files that the run has bound.
+    own_files: HashSet<Inode>,
+}
+
+/// An address that the run may reach.
+struct Destination {
+    address: SocketAddrAny,
+    /// The socket file that the address leads to through `/proc`.
+    _file: Option<Object>,
+}
+
+impl Net {
+    pub fn new(prefix: Vec<u8>, enforced: Enforced, features: Features) -> Self {
+        let (held, ports, own_files) = Default::default();
+        Self { prefix, enforced, features, held, ports, own_files }
+    }
+
+    pub fn create(&mut self, family: i32, kind: i32, protocol: i32) -> Result<Reply> {
+        let (kind, flags) = split(kind);
+        let is_internet = matches!(family, libc::AF_INET | libc::AF_INET6);
+        let is_confined = is_internet && self.features.offline;
+        match (kind, protocol) {
+            (SocketType::STREAM, 0 | libc::IPPROTO_TCP)
+            | (SocketType::DGRAM, 0 | libc::IPPROTO_UDP) => {}
+            _ if is_confined => return Err(Errno::PROTONOSUPPORT),
+            _ => {}
+        }
+        let protocol = protocol.cast_unsigned().try_into().ok().map(Protocol::from_raw);
+        let own_flags = flags | SocketFlags::CLOEXEC;
+        let socket =
+            net::socket_with(AddressFamily::from_raw(family as u16), kind, own_flags, protocol)?;
+        if is_confined {
+            setsockopt(&socket, BindToDevice, &"lo".into()).map_err(errno)?;
+            self.ports.add(inode(&socket)?, false);
+        }
+        if !self.features.borrows {
+            // The broker will not see where this one sends to, so it must not send at all.
+            let is_unseen = is_confined || family == libc::AF_UNIX;
+            if is_unseen && sockopt::socket_type(&socket)? == SocketType::DGRAM {
+                match net::shutdown(&socket, net::Shutdown::Write) {
+                    // UDP says so, and shuts down all the same.
+                    Ok(()) | Err(Errno::NOTCONN) => {}
+                    Err(cause) => return Err(cause),
+                }
+            }
+            self.held.keep(&socket)?;
+        }
+        let close_on_exec = flags.contains(SocketFlags::CLOEXEC);
+        Ok(Reply::File { file: socket, close_on_exec, is_exclusive: false })
+    }
+
+    /// In place of a datagram pair, makes one that keeps message boundaries and takes no address.
+    pub fn create_pair(&self, caller: &Caller) -> Result<Reply> {
+        let (_, flags) = split(caller.int(1));
+        let own_flags = flags | SocketFlags::CLOEXEC;
+        let pair = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, own_flags, None)?;
+        let mut numbers = Vec::new();
+        for end in <[OwnedFd; 2]>::from(pair) {
+            let close_on_exec = flags.contains(SocketFlags::CLOEXEC);
+            let number = caller.listener.inject(caller.call.id, end.as_fd(), close_on_exec, false);
+            numbers.extend((number.or(Err(Errno::MFILE))? as i32).to_ne_bytes());
+        }
+        caller.store(caller.word(3), &numbers).map(|()| DONE)
+    }
+
+    /// Any socket may listen, since all are tied or bound already. The copy is no longer needed.
+    pub fn listen(&self, caller: &Caller) -> Result<Reply> {
+        self.held.get(caller, caller.int(0))?.inspect(|socket| self.held.release(socket));
+        Ok(Reply::Proceed)
+    }
+
+    pub fn bind(&mut self, caller: &Caller, files: &mut Files) -> Result<Reply> {
+        let socket = self.socket(caller)?.ok_or(Errno::INVAL)?;
+        match Address::read(caller, caller.word(1), caller.int(2))? {
+            Address::Internet(address) => {
+                let attempt = || {
+                    if self.features.offline && address.port() != 0 {
+                        self.ports.check_free(&socket, address)?;
+                    }
+                    net::bind(&socket, &address)
+                };
+                if self.features.offline && on_loopback(address).is_none() {
+                    return Err(Errno::ADDRNOTAVAIL);
+                }
+                attempt().or_else(|_| {
+                    // The broker's copy of a closed socket may have the port.
+                    self.held.drop_closed();
+                    attempt()
+                })?;
+                self.ports.add(inode(&socket)?, sockopt::ipv6_v6only(&socket) == Ok(false));
+            }
+            Address::Path(text) => self.bind_file(caller, files, &socket, text)?,
+            Address::Abstract(name) => {
+                self.held.drop_closed();
+                net::bind(&socket, &self.private(&name)?)?;
+            }
+            Address::Unnamed => {
+                net::bind(&socket, &self.private(inode(&socket)?.to_string().as_bytes())?)?
+            }
+            Address::Netlink(address) => net::bind(&socket, &address)?,
+            Address::Unspecified => return Err(Errno::AFNOSUPPORT),
+        }
+        Ok(DONE)
+    }
+
+    /// The socket keeps the path as its name, so the kernel must be given the caller's text, and
+    /// resolves it anew. A Landlock domain holds it to the folder that was checked.
+    fn bind_file(
+        &mut self,
+        caller: &Caller,
+        files: &mut Files,
+        socket: &OwnedFd,
+        text: Vec<u8>,
+    ) -> Result<()> {
+        let name = Name { base: libc::AT_FDCWD, text };
+        let found = files.find(caller, &name, Leaf::Entry)?;
+        let made = files.create(caller, found, |folder, leaf| {
+            let mut domain = Domain::new(&self.enforced).or(Err(Errno::NOMEM))?;
+            domain.allow(folder, Rights::Bind).or(Err(Errno::NOMEM))?;
+            // These would lead the broker elsewhere than the caller.
+            let is_indirect =
+                name.text.starts_with(b"/proc/") || name.text.starts_with(b"/dev/fd/");
+            let address = match is_indirect {
+                true => rustix::process::fchdir(folder).and(SocketAddrUnix::new(leaf))?,
+                false => rustix::process::chdir(format!("/proc/{}/cwd", caller.call.thread))
+                    .and(SocketAddrUnix::new(&name.text[..]))?,
+            };
+            let bind =
+                || domain.enter().or(Err(Errno::NOMEM)).and_then(|()| net::bind(socket, &address));
+            std::thread::scope(|scope| {
+                let thread = std::thread::Builder::new().spawn_scoped(scope, bind);
+                thread.map_err(errno)?.join().unwrap_or(Err(Errno::IO))
+            })?;
+            Object::open(folder, leaf)
+        });
+        let made =
+            made.map_err(|cause| if cause == Errno::EXIST { Errno::ADDRINUSE } else { cause })?;
+        self.own_files.insert(made.inode());
+        Ok(())
+    }
+
+    pub fn connect(&self, caller: &Caller, files: &Files) -> Result<Reply> {
+        let socket = self.socket(caller)?.ok_or(Errno::ISCONN)?;
+        let destination = match Address::read(caller, caller.word(1), caller.int(2))? {
+            Address::Unspecified => return net::connect_unspec(&socket).map(|()| DONE),
+            address => self.destination(caller, files, &socket, address)?,
+        };
+        let held = self.held.clone();
+        if !fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK) {
+            let mut is_repeat = false;
+            return Ok(Reply::Later(Box::new(move |_| {
+                let result = net::connect(&socket, destination.address());
+                held.release_connected(&socket);
+                match (result, std::mem::replace(&mut is_repeat, true)) {
+                    (Err(Errno::ISCONN), true) => Ok(DONE),
+                    _ => result.map(|()| DONE),
+                }
+            })));
+        }
+        let result = net::connect(&socket, destination.address());
+        if !self.features.borrows
+            && !held.release_connected(&socket)
+            && result == Err(Errno::INPROGRESS)
+        {
+            held.release_later(socket);
+        }
+        result.map(|()| DONE)
+    }
+
+    /// Checks that `address` is the run's own.
+    fn destination(
+        &self,
+        caller: &Caller,
+        files: &Files,
+        socket: &OwnedFd,
+        address: Address,
+    ) -> Result<Destination> {
+        let (address, file) = match address {
+            Address::Internet(address) if self.features.offline => {
+                let address = on_loopback(address).ok_or(Errno::NETUNREACH)?;
+                if !self.ports.serves(sockopt::socket_type(socket)?, address) {
+                    return Err(Errno::CONNREFUSED);
+                }
+                (address.as_any(), None)
+            }
+            Address::Internet(address) => (address.as_any(), None),
+            Address::Path(text) => {
+                let place =
+                    files.find(caller, &Name { base: libc::AT_FDCWD, text }, Leaf::Followed)?.place;
+                if !self.own_files.contains(&place.object()?.inode()) {
+                    return Err(Errno::CONNREFUSED);
+                }
+                (SocketAddrUnix::new(place.object()?.handle())?.as_any(), place.object)
+            }
+            Address::Abstract(name) => (self.private(&name)?.as_any(), None),
+            // Without capabilities, only the kernel can be addressed.
+            Address::Netlink(address) => (address.as_any(), None),
+            Address::Unnamed | Address::Unspecified => return Err(Errno::INVAL),
+        };
+        Ok(Destination { address, _file: file })
+    }
+
+    /// The socket in the caller's first argument, unless the broker has let go of it.
+    fn socket(&self, caller: &Caller) -> Result<Option<OwnedFd>> {
+        match self.features.borrows {
+            true => caller.borrow(caller.int(0)).map(Some),
+            false => self.held.get(caller, caller.int(0)),
+        }
+    }
+
+    /// The abstract name that stands for `name` in this run.
+    fn private(&self, name: &[u8]) -> Result<SocketAddrUnix> {
+        // The caller may have it from `getsockname`.
+        let name = name.strip_prefix(&self.prefix[..]).unwrap_or(name);
+        SocketAddrUnix::new_abstract_name(&[&self.prefix, name].concat()).or_else(|_| {
+            let mut digest = DefaultHasher::new();
+            name.hash(&mut digest);
+            self.private(digest.finish().to_string().as_bytes())
+        })
+    }
+}
+
+impl Destination {
+    /// A method, so that a closure which uses the address keeps the file too.
+    fn address(&self) -> &SocketAddrAny {
+        &self.address
+    }
+}
+
+/// The two parts of the `type` argument.
+fn split(kind: i32) -> (SocketType, SocketFlags) {
+    let kind = kind.cast_unsigned();
+    (SocketType::from_raw(kind & 0xf), SocketFlags::from_bits_retain(kind & !0xf))
+}

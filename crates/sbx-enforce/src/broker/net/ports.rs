@@ -1,0 +1,90 @@
+//! Which ports of the host's loopback are the run's.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::OwnedFd;
+
+use rustix::io::{Errno, Result};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+
+/// Containers redirect this port of the loopback to a resolver, whoever listens on it.
+const DNS: u16 = 53;
+
+/// The run's TCP and UDP sockets by inode, with whether each takes IPv4 on an IPv6 wildcard.
+#[derive(Default)]
+pub(super) struct Ports(HashMap<u64, bool>);
+
+impl Ports {
+    pub fn add(&mut self, inode: u64, is_dual: bool) {
+        self.0.insert(inode, is_dual);
+    }
+
+    /// Whether what is sent to `address` goes to a socket of the run, and could go to no other.
+    pub fn serves(&self, kind: SocketType, address: SocketAddr) -> bool {
+        let host = address.ip().to_canonical();
+        let mut own = false;
+        for (bound, inode) in receivers(kind, address.port()) {
+            let is_dual = self.0.get(&inode).copied();
+            let is_wide =
+                bound.is_ipv4() == host.is_ipv4() || (bound.is_ipv6() && is_dual != Some(false));
+            if bound == host || (bound.is_unspecified() && is_wide) {
+                if is_dual.is_none() {
+                    return false;
+                }
+                own = true;
+            }
+        }
+        own && address.port() != DNS
+    }
+
+    /// Checks that binding `socket` to `address` shares no port with a socket of the host, as
+    /// `SO_REUSEPORT` would let it.
+    pub fn check_free(&self, socket: &OwnedFd, address: SocketAddr) -> Result<()> {
+        let kind = sockopt::socket_type(socket)?;
+        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let plain = net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
+        // For TCP this only overlooks closed connections.
+        sockopt::set_socket_reuseaddr(&plain, kind == SocketType::STREAM)?;
+        if address.is_ipv6() {
+            sockopt::set_ipv6_v6only(&plain, sockopt::ipv6_v6only(socket).unwrap_or(false))?;
+        }
+        match net::bind(&plain, &address) {
+            Err(Errno::ADDRINUSE) if !self.serves(kind, address) => Err(Errno::ADDRINUSE),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The address and the inode of every socket on the host that receives on `port`.
+fn receivers(kind: SocketType, port: u16) -> impl Iterator<Item = (IpAddr, u64)> {
+    const LISTENING: &str = "0A";
+    let is_tcp = kind == SocketType::STREAM;
+    let tables = if is_tcp {
+        ["/proc/net/tcp", "/proc/net/tcp6"]
+    } else {
+        ["/proc/net/udp", "/proc/net/udp6"]
+    };
+    let rows = tables.into_iter().flat_map(File::open).flat_map(move |table| {
+        let rows = BufReader::new(table).lines().map_while(std::result::Result::ok).skip(1);
+        // Listeners come first.
+        rows.take_while(move |row| !is_tcp || row.split_whitespace().nth(3) == Some(LISTENING))
+    });
+    rows.filter_map(|row| parse(&row))
+        .filter(move |(it, _)| it.port() == port)
+        .map(|(it, inode)| (it.ip(), inode))
+}
+
+fn parse(row: &str) -> Option<(SocketAddr, u64)> {
+    let columns: Vec<_> = row.split_whitespace().collect();
+    let (host, port) = columns.get(1)?.split_once(':')?;
+    let words =
+        (0..host.len() / 8).map(|at| u32::from_str_radix(host.get(at * 8..at * 8 + 8)?, 16).ok());
+    let bytes = words.map(|word| word.map(u32::to_ne_bytes)).collect::<Option<Vec<_>>>()?.concat();
+    let host = match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(short) => IpAddr::from(short),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),
+    };
+    Some(((host, u16::from_str_radix(port, 16).ok()?).into(), columns.get(9)?.parse().ok()?))
+}

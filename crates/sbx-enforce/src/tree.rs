@@ -1,0 +1,149 @@
+//! The processes of a run, as their ancestor sees them.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{self, WaitOptions, WaitStatus, wait};
+
+use crate::Error;
+use crate::broker::Broker;
+
+/// The processes that were reaped, and how each ended.
+type Reaped = Vec<(process::Pid, WaitStatus)>;
+
+/// What holds the processes of a run together.
+pub(crate) enum Tree {
+    /// They are all the others in init's PID namespace.
+    Namespace,
+    /// They descend from a broker, which adopts their orphans.
+    Brokered(Broker),
+}
+
+impl Tree {
+    /// Where init sees the `/` of the command.
+    pub fn top(&self) -> &'static Path {
+        match self {
+            Self::Namespace => crate::namespaces::VIEW.as_ref(),
+            Self::Brokered(_) => "/".as_ref(),
+        }
+    }
+
+    /// Every process of the run.
+    pub fn processes(&self) -> Vec<i32> {
+        descendants(&self.top().join("proc"))
+    }
+
+    /// Fails if the run can no longer be kept in hand.
+    pub fn check(&self) -> Result<(), Error> {
+        match self {
+            Self::Namespace => Ok(()),
+            Self::Brokered(broker) => broker.check(),
+        }
+    }
+
+    /// Kills and reaps every process.
+    pub fn kill(&self) -> Reaped {
+        if let Self::Brokered(broker) = self {
+            broker.halt();
+            return kill_descendants();
+        }
+        // Outside a PID namespace, -1 would mean every process of the user.
+        assert_eq!(getpid().as_raw(), 1);
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        std::iter::from_fn(|| retry_on_intr(|| wait(WaitOptions::empty())).ok()?).collect()
+    }
+
+    /// Removes what the dead processes kept outside the root.
+    pub fn clear(&self) {
+        if let Self::Brokered(broker) = self {
+            broker.clear();
+        }
+    }
+}
+
+/// Kills and reaps every descendant of this process, which must be their subreaper.
+///
+/// Only children and their groups are signalled: nobody else can reap a child, so its id cannot
+/// have passed to a stranger. A fork cannot outrun a signal to its group, and no process can leave
+/// its group while no broker answers.
+pub(crate) fn kill_descendants() -> Reaped {
+    let mut reaped = Reaped::new();
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(ended)) => reaped.push(ended),
+            Ok(None) | Err(Errno::INTR) => {
+                let children = children("/proc".as_ref(), getpid().as_raw());
+                for child in children.into_iter().map(Pid::from_raw) {
+                    if let Some(group) = getpgid(Some(child)).ok().filter(|it| *it != getpgrp()) {
+                        let _ = killpg(group, Signal::SIGKILL);
+                    }
+                    let _ = kill(child, Signal::SIGKILL);
+                }
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            Err(_) => return reaped,
+        }
+    }
+}
+
+/// The descendants of this process. Those that fork meanwhile may be missed.
+pub(crate) fn descendants(proc: &Path) -> Vec<i32> {
+    let mut all = children(proc, getpid().as_raw());
+    let mut next = 0;
+    while let Some(parent) = all.get(next).copied() {
+        all.extend(children(proc, parent));
+        next += 1;
+    }
+    all
+}
+
+fn children(proc: &Path, parent: i32) -> Vec<i32> {
+    let numbers_in = |folder: &Path| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok())
+    };
+    if !proc.join("thread-self/children").exists() {
+        let is_child = |pid: &i32| Status::of(proc, *pid).is_some_and(|it| it.parent == parent);
+        return numbers_in(proc).filter(is_child).collect();
+    }
+    let threads = proc.join(format!("{parent}/task"));
+    let lists = numbers_in(&threads)
+        .filter_map(|thread| fs::read_to_string(threads.join(format!("{thread}/children"))).ok());
+    lists.collect::<Vec<_>>().join(" ").split_whitespace().flat_map(str::parse).collect()
+}
+
+/// Fields of `/proc/PID/stat`.
+pub(crate) struct Status {
+    pub parent: i32,
+    pub group: i32,
+    /// The device number of its controlling terminal, or 0.
+    pub terminal: i32,
+    pub threads: u32,
+    pub resident_pages: u64,
+}
+
+impl Status {
+    pub fn of(proc: &Path, pid: i32) -> Option<Self> {
+        let line = fs::read(proc.join(format!("{pid}/stat"))).ok()?;
+        // The name before them may hold anything, brackets and spaces included.
+        let fields = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
+        let fields: Vec<_> = fields.split_whitespace().collect();
+        Some(Self {
+            parent: fields.get(1)?.parse().ok()?,
+            group: fields.get(2)?.parse().ok()?,
+            terminal: fields.get(4)?.parse().ok()?,
+            threads: fields.get(17)?.parse().ok()?,
+            resident_pages: fields.get(21)?.parse().ok()?,
+        })
+    }
+}
+
+/// The first word after `name` at the start of a line, as `/proc` lists many things.
+pub(crate) fn field<'a>(text: &'a [u8], name: &str) -> Option<&'a str> {
+    let rest = text.split(|byte| *byte == b'\n').find_map(|it| it.strip_prefix(name.as_bytes()))?;
+    str::from_utf8(rest).ok()?.split_whitespace().next()
+}

@@ -1,0 +1,3 @@
+//! The same tests as in `main.rs`, on the broker.
+
+include!("modules.rs");
