@@ -8,11 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::CWD;
 
-use super::stand_in::StandIn;
 use super::{Inode, Object};
 use crate::guards::Cover;
 use crate::landlock::{Domain, Rights};
-use crate::{Error, Mount, MountKind, Plan};
+use crate::{Content, Error, Mount, MountKind, Plan};
 
 /// What a run may do with a path.
 #[derive(Clone)]
@@ -28,9 +27,9 @@ pub(in crate::broker) enum Access {
     /// Create names in it, and use those.
     Shared,
     /// Read this instead, if the host has the file.
-    Mask(Arc<StandIn>),
+    Mask(Arc<Content>),
     /// Read this, whatever the host has.
-    File(Arc<StandIn>),
+    File(Arc<Content>),
     /// Follow it to this target.
     Link(PathBuf),
     /// Read what everybody may: `/proc`, outside the folders of processes.
@@ -186,7 +185,7 @@ impl Map {
 impl Cover for Map {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
         if let (MountKind::Mask(content), true) = (guard, force) {
-            self.table().set(path, Access::Mask(StandIn::new(content)));
+            self.table().set(path, Access::Mask(content.clone().into()));
         }
         self.pin(path)
     }
@@ -215,11 +214,11 @@ impl Table {
             MountKind::Scratch => self.grant(path, Access::Shared, Rights::Write),
             MountKind::Folder => self.set(path, Access::Way),
             MountKind::Symlink(target) => self.set(path, Access::Link(target.clone())),
-            MountKind::File(content) => self.set(path, Access::File(StandIn::new(content))),
+            MountKind::File(content) => self.set(path, Access::File(content.clone().into())),
             // A guard only ever takes away.
             _ if !matches!(self.access(path), Access::Read | Access::Write) => {}
             MountKind::Protect => self.set(path, Access::Read),
-            MountKind::Mask(content) => self.set(path, Access::Mask(StandIn::new(content))),
+            MountKind::Mask(content) => self.set(path, Access::Mask(content.clone().into())),
             MountKind::Hide => self.set(path, Access::Way),
         }
     }

@@ -22,7 +22,7 @@ use rustix::fs::{CWD, Mode, OFlags};
 pub(super) use self::map::{Access, Map};
 pub(super) use self::metadata::{Change, Times};
 pub(super) use self::object::{Inode, Object};
-use self::stand_in::Workshop;
+use self::stand_in::{StandIns, Workshop};
 pub(super) use self::walk::{Leaf, Name, Target};
 use super::belongings::{Belonging, Journal};
 use super::calls::Features;
@@ -42,6 +42,7 @@ pub(super) struct Files {
     own_terminals: HashMap<PathBuf, OwnedFd>,
     reserved: HashSet<PathBuf>,
     workshop: Workshop,
+    stand_ins: StandIns,
 }
 
 impl Files {
@@ -55,6 +56,7 @@ impl Files {
             reserved: plan.brokered.reserved.iter().cloned().collect(),
             own_entries: HashMap::new(),
             own_terminals: HashMap::new(),
+            stand_ins: StandIns::default(),
             temp: temp.clone(),
             map,
             features,

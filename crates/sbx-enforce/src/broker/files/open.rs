@@ -58,8 +58,9 @@ impl Files {
         self.permit(&place, reads, flags.intersects(OFlags::ACCMODE | OFlags::TRUNC))?;
         let file = match &place.access {
             Access::Link(_) => return Err(Errno::LOOP),
-            Access::Mask(stand_in) | Access::File(stand_in) => {
-                self.reopen(stand_in.file()?, flags)?
+            Access::Mask(content) | Access::File(content) => {
+                let stand_in = self.stand_ins.file(content)?;
+                self.reopen(&stand_in, flags)?
             }
             Access::Way => {
                 let listing = self.workshop.listing(&self.map, &place.path)?;
@@ -144,7 +145,7 @@ impl Files {
         }
         match place.access {
             Access::Mask(file) | Access::File(file)
-                if mode & libc::X_OK != 0 && !file.content.executable =>
+                if mode & libc::X_OK != 0 && !file.executable =>
             {
                 Err(Errno::ACCESS)
             }
@@ -155,16 +156,16 @@ impl Files {
 
     /// `stat`, or with a `mask` `statx`, for a stand-in. Nothing rests on this answer either.
     pub fn status(
-        &self,
+        &mut self,
         caller: &Caller,
         target: &Target,
         into: u64,
         mask: Option<u32>,
     ) -> Result<Reply> {
         match self.target(caller, target).map(|place| place.access) {
-            Ok(Access::Mask(stand_in) | Access::File(stand_in)) => {
-                let status =
-                    sbx_sys::status_bytes(stand_in.file()?.as_fd(), mask).map_err(errno)?;
+            Ok(Access::Mask(content) | Access::File(content)) => {
+                let stand_in = self.stand_ins.file(&content)?;
+                let status = sbx_sys::status_bytes(stand_in.as_fd(), mask).map_err(errno)?;
                 caller.store(into, &status).map(|()| DONE)
             }
             _ => Ok(Reply::Proceed),

@@ -1,11 +1,12 @@
 //! Files and folders that the broker makes up.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustix::fs::{CWD, MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use rustix::io::Result;
@@ -15,30 +16,28 @@ use crate::Content;
 use crate::broker::belongings::{Belonging, Journal};
 use crate::broker::server::errno;
 
-/// A sealed file in memory, made when it is first needed.
-pub(in crate::broker) struct StandIn {
-    pub content: Content,
-    file: OnceLock<OwnedFd>,
-}
+/// Sealed files in memory, by content.
+#[derive(Default)]
+pub(super) struct StandIns(HashMap<Arc<Content>, Arc<OwnedFd>>);
 
-impl StandIn {
-    pub fn new(content: &Content) -> Arc<Self> {
-        Arc::new(Self { content: content.clone(), file: OnceLock::new() })
-    }
-
-    pub fn file(&self) -> Result<&OwnedFd> {
-        if let Some(file) = self.file.get() {
-            return Ok(file);
+impl StandIns {
+    pub fn file(&mut self, content: &Arc<Content>) -> Result<Arc<OwnedFd>> {
+        if let Some(file) = self.0.get(content) {
+            return Ok(file.clone());
         }
         let mut file =
             File::from(memfd_create("sbx", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-        file.write_all(&self.content.bytes).map_err(errno)?;
-        fchmod(&file, Mode::from(if self.content.executable { 0o755 } else { 0o644 }))?;
+        file.write_all(&content.bytes).map_err(errno)?;
+        fchmod(&file, Mode::from(if content.executable { 0o755 } else { 0o644 }))?;
         fcntl_add_seals(
             &file,
             SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL,
         )?;
-        Ok(self.file.get_or_init(|| file.into()))
+        // Each takes a descriptor.
+        if self.0.len() == 64 {
+            self.0.clear();
+        }
+        Ok(self.0.entry(content.clone()).or_insert(Arc::new(file.into())).clone())
     }
 }
 
