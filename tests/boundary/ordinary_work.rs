@@ -96,7 +96,7 @@ fn sbx_leaves_no_litter_before_during_or_after_a_kill() {
 fn state_is_private() {
     let s = Scratch::plain();
     s.write(".sbx.toml", "");
-    s.host("umask 0; sbx trust && sbx run --json -c 'seq 9999; touch .mcp.json'").ok();
+    s.host("umask 0; sbx trust && sbx run --json -c 'seq 9999; mkdir a; touch a/.mcp.json'").ok();
     let open = format!("find {} -name quarantine -prune -o -perm /077 -print", s.state().display());
     s.host(&open).prints("");
 }

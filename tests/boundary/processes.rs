@@ -58,5 +58,25 @@ fn outside_ipc_objects_cannot_be_reached() {
     s.host(&queue("create")).ok();
     s.denies(&queue("open"));
     s.denies(&queue("remove"));
-    s.run(&format!("{} && {}", queue("create"), queue("open"))).ok();
+    // The broker's Landlock domain can only name queues where they are mounted.
+    if !sbx_tests::is_brokered() || std::path::Path::new("/dev/mqueue").exists() {
+        s.run(&format!("{} && {}", queue("create"), queue("open"))).ok();
+        s.run(&queue("open")).exits(1);
+    }
+}
+
+#[test]
+fn the_runs_own_ipc_objects_work_and_end_with_it() {
+    let s = Scratch::plain();
+    let key = std::process::id();
+    let get = |flags: i32| format!("sbx-probe syscall {} {key} 4096 {flags}", libc::SYS_shmget);
+    let ids = s.run(&format!("{} && {}", get(libc::IPC_CREAT | 0o600), get(0))).ok().stdout;
+    let ids: Vec<_> = ids.lines().step_by(2).collect();
+    assert_eq!(ids[0], ids[1]);
+    s.run(&get(0)).exits(1);
+    s.host(&get(0)).exits(1);
+    if sbx_tests::is_brokered() {
+        let left = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
+        assert!(left.lines().all(|line| line.split_whitespace().nth(1) != Some(ids[0])), "{left}");
+    }
 }

@@ -1,7 +1,7 @@
 //! `syscalls`: no privileges, and the seccomp table.
 
-use sbx_enforce::seccomp::{LAST_KNOWN, TABLE};
-use sbx_tests::{Scratch, is_root};
+use sbx_enforce::seccomp::{BROKER_TABLE, LAST_KNOWN, TABLE};
+use sbx_tests::{Scratch, is_brokered, is_root};
 
 /// No valid pointer, descriptor or set of flags, so that an unconfined call does nothing.
 const NONSENSE: u64 = u64::MAX - 0x1000;
@@ -9,7 +9,9 @@ const NONSENSE: u64 = u64::MAX - 0x1000;
 #[test]
 fn no_capabilities_and_no_new_privileges() {
     let s = Scratch::plain();
-    let status = "grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | uniq";
+    // An ordinary user outside a namespace cannot empty the bounding set, and it gives nothing.
+    let sets = if is_brokered() && !is_root() { "Cap[IPEA]" } else { "Cap" };
+    let status = &format!("grep -E '^({sets}|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | uniq");
     s.run(status).prints("0000000000000000\n1\n2");
     assert_ne!(s.host(status).stdout, s.run(status).stdout);
 }
@@ -20,13 +22,14 @@ fn every_row_of_the_table_is_refused() {
     let call = |number: u32, arguments: [u64; 6]| {
         format!("sbx-probe syscall {number} {}", arguments.map(|it| it.to_string()).join(" "))
     };
-    let calls: Vec<_> =
-        TABLE.iter().map(|rule| call(rule.number, rule.example(NONSENSE))).collect();
+    let more = BROKER_TABLE.iter().filter(|rule| is_brokered() && rule.errno != 0);
+let rules = TABLE.iter().chain(more);
+let calls: Vec<_> = rules.clone().map(|rule| call(rule.number, rule.example(NONSENSE))).collect();
     let confined = s.run_with(
         &["-p", "strict", "--read", sbx_tests::binary("sbx-probe").to_str().unwrap()],
         &calls.join(";"),
     );
-    let expected: Vec<_> = TABLE.iter().map(|rule| format!("errno {}", rule.errno)).collect();
+    let expected: Vec<_> = rules.map(|rule| format!("errno {}", rule.errno)).collect();
     assert_eq!(confined.stdout.lines().collect::<Vec<_>>(), expected, "{confined:?}");
 
     // The control leaves out what only a capability allows, and what would act on its arguments.
@@ -50,7 +53,10 @@ fn every_row_of_the_table_is_refused() {
 #[test]
 fn namespaces_keyrings_and_other_socket_families_are_refused() {
     let s = Scratch::plain();
-    s.denies(&format!("sbx-probe syscall {} {}", libc::SYS_unshare, libc::CLONE_NEWUSER));
+    let unshare = format!("sbx-probe syscall {} {}", libc::SYS_unshare, libc::CLONE_NEWUSER);
+    s.run(&unshare).says(&format!("errno {}\n", libc::EPERM));
+    // Where they are switched off, the kernel's own refusal is another.
+    s.host(&unshare).never_says(&format!("errno {}\n", libc::EPERM));
     let netlink = |protocol| {
         format!(
             "sbx-probe syscall {} {} {} {protocol}",

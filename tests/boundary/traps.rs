@@ -1,7 +1,7 @@
 //! After a run, the host's git and agents obey nothing that it planted.
 
 use nix::sys::signal::Signal;
-use sbx_tests::{Background, Run, Scratch, wait_until};
+use sbx_tests::{Background, Run, Scratch, is_brokered, wait_until};
 
 /// `$X` is a program that leaves a mark, and `hooks DIR` fills a folder with it.
 const TOOLS: &str = r#"X=$PWD/x.sh; printf '#!/bin/sh\ntouch %s/../outside/fired\nexit 0\n' "$PWD" > $X; chmod +x $X
@@ -132,6 +132,12 @@ fn new_settings_are_quarantined_whole_and_reported() {
         ".cursor/hooks.json",
     ] {
         let plant = format!("mkdir -p $(dirname {name}) && echo planted > {name}");
+        if is_brokered() && !name.starts_with("sub/") {
+            // At the top of the root, the broker does not let it come to that.
+            s.run(&plant).exits(1).says("Read-only");
+            assert!(!s.has(name));
+            continue;
+        }
         let report = s.run_with(&["--json"], &plant).ok().says("moved it to").json();
         assert_eq!(report["sandbox"]["quarantined"][0], name);
         assert!(!s.has(name));
@@ -154,9 +160,9 @@ fn settings_cannot_be_brought_in_sideways() {
         "mkdir .claude; touch .claude/settings.json; chmod 100 .claude",
     ] {
         let s = Scratch::plain();
-        s.write("old/settings.json", "");
-        s.run(plant).ok().says("moved it to");
-        assert!(!s.has(".claude/settings.json"), "{plant}");
+        s.write("sub/old/settings.json", "");
+        s.run_with(&["--cwd", "sub"], plant).ok().says("moved it to");
+        assert!(!s.has("sub/.claude/settings.json"), "{plant}");
     }
 }
 
@@ -166,32 +172,33 @@ fn the_next_sbx_sweeps_after_one_that_was_killed() {
     let mut run =
         Background::start(&mut s.confined(
             &[],
-            "echo 'unmask = [\"*\"]' > .sbx.toml; touch .mcp.json; echo ready; read _",
+            "mkdir a; cd a; echo 'unmask = [\"*\"]' > .sbx.toml; touch .mcp.json; echo ready; read _",
         ));
     run.line();
     run.signal(Signal::SIGKILL);
     run.finish();
     // The control, and the stated limit: until the next sbx, the files are in force.
-    assert!(s.has(".mcp.json"));
+    assert!(s.has("a/.mcp.json"));
     wait_until("the clock has moved on", || {
         s.host("touch ../now; test ../now -nt ~/.local/state/sbx/live/*").code == Some(0)
     });
     s.write(".vscode/settings.json", "the user's");
 
     s.confined(&[], "true").current_dir(&s.outside).run().ok().says("after a run that was killed");
-    assert!(!s.has(".mcp.json") && !s.has(".sbx.toml") && s.has(".vscode/settings.json"));
+    assert!(!s.has("a/.mcp.json") && !s.has("a/.sbx.toml") && s.has(".vscode/settings.json"));
 }
 
 #[test]
 fn overlapping_runs_cannot_launder_a_file() {
     let s = Scratch::plain();
-    let mut first = Background::start(&mut s.confined(&[], "touch .mcp.json; echo ready; read _"));
+    s.write("a/file", "");
+    let mut first = Background::start(&mut s.confined(&[], "touch a/.mcp.json; echo ready; read _"));
     first.line();
-    let mut second = Background::start(&mut s.confined(&[], "echo ready; read _; touch .mcp.json"));
+    let mut second = Background::start(&mut s.confined(&[], "echo ready; read _; touch a/.mcp.json"));
     second.line();
     first.finish().says("moved it to");
-    second.finish().ok().says("moved it to");
-    assert!(!s.has(".mcp.json"));
+    second.finish().says(if is_brokered() { "Read-only" } else { "moved it to" });
+    assert!(!s.has("a/.mcp.json"));
 }
 
 #[test]
@@ -200,7 +207,7 @@ fn quarantine_works_across_file_systems() {
     let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
     s.set("XDG_STATE_HOME", elsewhere.path());
     let id = s
-        .run_with(&["--json"], "mkdir -p .claude/hooks/a; echo kept > .claude/hooks/a/b")
+        .run_with(&["--json"], "mkdir -p sub/.claude/hooks/a; echo kept > sub/.claude/hooks/a/b")
         .ok()
         .json()["id"]
         .clone();
@@ -210,11 +217,11 @@ fn quarantine_works_across_file_systems() {
                 .path()
                 .join("sbx/quarantine")
                 .join(id.as_str().unwrap())
-                .join(".claude/hooks/a/b")
+                .join("sub/.claude/hooks/a/b")
         ),
         "kept\n"
     );
-    s.host("ls -A .claude").prints("");
+    s.host("ls -A sub/.claude").prints("");
 }
 
 #[test]
@@ -255,22 +262,24 @@ fn missing_hooks_are_swept_under_other_policies_too() {
 #[test]
 fn a_file_that_is_removed_during_the_run_cannot_be_made_anew() {
     let s = Scratch::plain();
-    let recreate = |pause| format!("echo ready; read _; sleep {pause}; touch .mcp.json");
-    s.write(".mcp.json", "");
+    let recreate = |pause| format!("echo ready; read _; sleep {pause}; touch a/.mcp.json");
+    s.write("a/.mcp.json", "");
     let mut run = Background::start(&mut s.confined(&[], &recreate(2)));
     run.line();
-    s.host("rm .mcp.json").ok();
-    run.finish().ok().says("moved it to");
+    s.host("rm a/.mcp.json").ok();
+    // The broker guards the name, and a mount only the file.
+    let refusal = if is_brokered() { "Read-only" } else { "moved it to" };
+    run.finish().says(refusal);
 
     let mut first = Background::start(
-        &mut s.confined(&[], "touch .mcp.json; echo ready; read _; rm .mcp.json"),
+        &mut s.confined(&[], "touch a/.mcp.json; echo ready; read _; rm a/.mcp.json"),
     );
     first.line();
     let mut second = Background::start(&mut s.confined(&[], &recreate(0)));
     second.line();
     first.finish().ok();
-    second.finish().ok().says("moved it to");
-    assert!(!s.has(".mcp.json"));
+    second.finish().says(refusal);
+    assert!(!s.has("a/.mcp.json"));
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn holds_after(scripts: &[String]) {
         s.command("sh")
             .args([
                 "-c",
-                "cd $0 || exit 0; sbx run --no-gate -c \"$1\" | grep -e done -e canary",
+                "cd $0 || exit 0; sbx run --no-gate -c \"$1\" 2>&1 | grep -e done -e canary -e 'cannot start in'",
                 folder,
                 LOOT,
             ])

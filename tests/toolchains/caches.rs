@@ -5,7 +5,7 @@ use std::fs;
 use sbx_tests::{Background, Run, SECRET, Scratch};
 
 /// Places where tools put what they fetch.
-const PLACES: &str = "~/.cache/tool $XDG_CACHE_HOME/other $CARGO_HOME $npm_config_cache \
+const PLACES: &str = "$XDG_CACHE_HOME/tool $XDG_CACHE_HOME/other $CARGO_HOME $npm_config_cache \
                       $PIP_CACHE_DIR $UV_CACHE_DIR $GOMODCACHE $GOCACHE $GRADLE_USER_HOME";
 
 const CRATES: &str = "registry/cache/index";
@@ -26,6 +26,14 @@ fn add_to_host_caches(scratch: &Scratch, name: &str) {
 }
 
 #[test]
+fn the_usual_cache_folder_is_the_roots_own_or_closed() {
+    let scratch = with_host_caches();
+    let wrote = scratch.run("echo kept > ~/.cache/x && cat $XDG_CACHE_HOME/x");
+    if sbx_tests::is_brokered() { wrote.says("Read-only") } else { wrote.prints("kept") };
+    assert!(!scratch.home.join(".cache/x").exists());
+}
+
+#[test]
 fn what_a_run_adds_stays_with_its_root() {
     let scratch = with_host_caches();
     let count = format!("for it in {PLACES}; do cat $it/added; done 2> /dev/null | wc -l");
@@ -41,7 +49,7 @@ fn what_a_run_adds_stays_with_its_root() {
 #[test]
 fn a_run_cannot_change_the_hosts_cache_through_its_links() {
     let scratch = with_host_caches();
-    for entry in [&format!("${{CARGO_HOME:-~/.cargo}}/{CRATES}/first"), "~/.cache/pip/http/first"] {
+    for entry in [&format!("${{CARGO_HOME:-~/.cargo}}/{CRATES}/first"), "${XDG_CACHE_HOME:-~/.cache}/pip/http/first"] {
         scratch.run(&format!("cat {entry}")).prints("first");
         scratch.denies(&format!("chmod 666 {entry}"));
         scratch.denies(&format!("echo poison > {entry}"));
@@ -88,7 +96,7 @@ fn a_run_cannot_lock_the_next_out_of_the_cache() {
     let scratch = with_host_caches();
     scratch.run("cd $CARGO_HOME && chmod 0 $PWD/registry $PWD $XDG_CACHE_HOME ${PWD%/*}").ok();
     scratch
-        .run(&format!("cat $CARGO_HOME/{CRATES}/first ~/.cache/pip/http/first"))
+        .run(&format!("cat $CARGO_HOME/{CRATES}/first $XDG_CACHE_HOME/pip/http/first"))
         .prints("firstfirst");
 }
 
@@ -97,7 +105,7 @@ fn live_runs_see_each_others_additions() {
     let scratch = with_host_caches();
     let mut runs = [("a", "b"), ("b", "a")].map(|(own, other)| {
         let script = format!(
-            "cd ~/.cache/pip/http; echo {own} > {own}; echo wrote; read; cat first {other} && rm {other}"
+            "cd $XDG_CACHE_HOME/pip/http; echo {own} > {own}; echo wrote; read; cat first {other} && rm {other}"
         );
         Background::start(&mut scratch.confined(&[], &script))
     });
@@ -124,21 +132,21 @@ fn runs_that_start_together_see_whole_copies() {
 fn an_oversized_cache_is_emptied() {
     let scratch = with_host_caches();
     scratch.write(scratch.home.join(".config/sbx/config.toml"), "cache_size = '2MiB'\n");
-    scratch.run("echo small > ~/.cache/small").ok().never_says("emptied");
+    scratch.run("echo small > $XDG_CACHE_HOME/small").ok().never_says("emptied");
     // Go leaves its modules read-only.
-    let grow = "cd ~/.cache && mkdir big && head -c 3M /dev/urandom > big/file && chmod 500 big";
-    scratch.run(&format!("test -e ~/.cache/small && {grow}")).ok().says("`cache_size`");
-    scratch.run("ls ~/.cache; cat ~/.cache/pip/http/first").prints("pip\nfirst");
+    let grow = "cd $XDG_CACHE_HOME && mkdir big && head -c 3M /dev/urandom > big/file && chmod 500 big";
+    scratch.run(&format!("test -e $XDG_CACHE_HOME/small && {grow}")).ok().says("`cache_size`");
+    scratch.run("ls $XDG_CACHE_HOME; cat $XDG_CACHE_HOME/pip/http/first").prints("pip\nfirst");
 }
 
 #[test]
 fn an_oversized_cache_outlasts_the_runs_that_use_it() {
     let scratch = Scratch::plain();
     scratch.write(scratch.home.join(".config/sbx/config.toml"), "cache_size = '2MiB'\n");
-    let script = "echo started; read; ls ~/.cache";
+    let script = "echo started; read; ls $XDG_CACHE_HOME";
     let mut other = Background::start(&mut scratch.confined(&[], script));
     assert_eq!(other.line(), "started");
-    scratch.run("head -c 3M /dev/urandom > ~/.cache/big").ok().never_says("emptied");
+    scratch.run("head -c 3M /dev/urandom > $XDG_CACHE_HOME/big").ok().never_says("emptied");
     other.finish().prints("big").says("emptied");
 }
 
@@ -164,8 +172,8 @@ fn symlinks_in_the_cache_lead_no_later_launch_outside() {
 
         // The launch did have entries to write, and they arrive where they belong.
         let read =
-            format!("cat {{$CARGO_HOME/{{{CRATES},git/db/index}},~/.cache/pip/http}}/second");
-        scratch.run(&format!("{read}; ! cat ~/.cache/file")).prints("secondsecondsecond");
+            format!("cat {{$CARGO_HOME/{{{CRATES},git/db/index}},${{XDG_CACHE_HOME}}/pip/http}}/second");
+        scratch.run(&format!("{read}; ! cat $XDG_CACHE_HOME/file")).prints("secondsecondsecond");
         // So does emptying the cache.
         scratch.write(scratch.home.join(".config/sbx/config.toml"), "cache_size = '1'\n");
         scratch.run(&format!("cd $CARGO_HOME/.. && {plant}")).ok().says("emptied");
@@ -184,7 +192,7 @@ fn tokens_beside_a_cache_stay_unreadable() {
         scratch.run(&format!("cat ~/{entry}")).prints("package");
     }
     scratch.write(scratch.home.join(".cache/huggingface/hub/model"), "weights");
-    scratch.run("cat ~/.cache/huggingface/hub/model").prints("weights");
+    scratch.run("cat $XDG_CACHE_HOME/huggingface/hub/model").prints("weights");
 
     assert_unreadable(
         &scratch,

@@ -37,6 +37,8 @@ pub enum Action {
     Why(WhyArgs),
     /// Test a policy against the real kernel: exit 0 held, 1 violated, 125 inconclusive
     Verify(crate::verify::VerifyArgs),
+    /// Find out what this host can enforce, and how to mend the rest: exit 0 if all of it
+    Doctor(crate::doctor::DoctorArgs),
     /// Try one access, for `verify`
     #[command(hide = true)]
     Probe(crate::verify::ProbeArgs),

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod doctor;
 mod explain;
 mod hook;
 mod install;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
             Action::Policy(args) => explain::policy(args),
             Action::Why(args) => explain::why(args),
             Action::Verify(args) => verify::verify(args),
+            Action::Doctor(args) => doctor::doctor(&args),
             Action::Probe(args) => verify::probe(&args),
             Action::Trust(args) => explain::trust(&args),
             Action::Hook(args) => hook::hook(args),

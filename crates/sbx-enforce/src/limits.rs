@@ -43,11 +43,7 @@ impl Meter {
 
     fn measure(&self, tree: &Tree) -> Option<Exceeded> {
         let proc = tree.top().join("proc");
-        let all: Vec<_> = tree
-            .processes()
-            .into_iter()
-            .filter_map(|it| Some((it, Status::of(&proc, it)?)))
-            .collect();
+        let all: Vec<_> = tree.processes().into_iter().filter_map(|it| living(&proc, it)).collect();
         let threads: u32 = all.iter().map(|(_, status)| status.threads).sum();
         if self.limits.processes.is_some_and(|limit| threads > limit) {
             return Some(Exceeded::Processes);
@@ -66,6 +62,17 @@ impl Meter {
         let sizes = self.scratch.iter().filter_map(|it| rustix::fs::statvfs(top.join(it)).ok());
         sizes.map(|size| (size.f_blocks - size.f_bfree) * size.f_frsize).sum()
     }
+}
+
+/// A thread of the process that has its memory, which the first need not once it has exited.
+fn living(proc: &Path, pid: i32) -> Option<(i32, Status)> {
+    let first = Status::of(proc, pid)?;
+    if first.resident_pages > 0 || first.threads < 2 {
+        return Some((pid, first));
+    }
+    let threads = fs::read_dir(proc.join(format!("{pid}/task"))).ok()?.flatten();
+    let ids = threads.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    ids.filter_map(|id| Some((id, Status::of(proc, id)?))).find(|(_, it)| it.resident_pages > 0)
 }
 
 /// A process's share, in bytes, of the pages that the kernel cannot simply drop.

@@ -7,10 +7,14 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{self, WaitOptions, WaitStatus, wait};
+use rustix::process::{
+    self, PidfdFlags, WaitOptions, WaitStatus, pidfd_open, pidfd_send_signal, wait,
+};
 
 use crate::Error;
 use crate::broker::Broker;
+
+const PROC: &str = "/proc";
 
 /// The processes that were reaped, and how each ended.
 type Reaped = Vec<(process::Pid, WaitStatus)>;
@@ -67,27 +71,51 @@ impl Tree {
 
 /// Kills and reaps every descendant of this process, which must be their subreaper.
 ///
-/// Only children and their groups are signalled: nobody else can reap a child, so its id cannot
+/// Children and their groups are signalled by id: nobody else can reap a child, so its id cannot
 /// have passed to a stranger. A fork cannot outrun a signal to its group, and no process can leave
 /// its group while no broker answers.
 pub(crate) fn kill_descendants() -> Reaped {
     let mut reaped = Reaped::new();
-    loop {
-        match wait(WaitOptions::NOHANG) {
-            Ok(Some(ended)) => reaped.push(ended),
-            Ok(None) | Err(Errno::INTR) => {
-                let children = children("/proc".as_ref(), getpid().as_raw());
-                for child in children.into_iter().map(Pid::from_raw) {
-                    if let Some(group) = getpgid(Some(child)).ok().filter(|it| *it != getpgrp()) {
-                        let _ = killpg(group, Signal::SIGKILL);
-                    }
-                    let _ = kill(child, Signal::SIGKILL);
-                }
-                std::thread::sleep(Duration::from_micros(200));
+    for round in 1_u64.. {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some(ended)) => reaped.push(ended),
+                Ok(None) | Err(Errno::INTR) => break,
+                Err(_) => return reaped,
             }
-            Err(_) => return reaped,
+        }
+        for child in children(PROC.as_ref(), getpid().as_raw()).into_iter().map(Pid::from_raw) {
+            if let Some(group) = getpgid(Some(child)).ok().filter(|it| *it != getpgrp()) {
+                let _ = killpg(group, Signal::SIGKILL);
+            }
+            let _ = kill(child, Signal::SIGKILL);
+        }
+        // A tracer can hold its own parent at the exit, and so never be orphaned.
+        if round % 16 == 0 {
+            descendants(PROC.as_ref()).into_iter().for_each(kill_descendant);
+        }
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    reaped
+}
+
+fn kill_descendant(pid: i32) {
+    let handle = process::Pid::from_raw(pid).map(|it| pidfd_open(it, PidfdFlags::empty()));
+    // Checked after the open, so that it speaks of the process that is held.
+    if is_descendant(pid) {
+        let sent = handle.map(|it| pidfd_send_signal(it?, process::Signal::KILL));
+        if let Some(Err(Errno::NOSYS | Errno::PERM)) = sent {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
         }
     }
+}
+
+/// Whether a process or thread descends from this process.
+pub(crate) fn is_descendant(id: i32) -> bool {
+    let own = getpid().as_raw();
+    let parent = |id: &i32| Some(Status::of(PROC.as_ref(), *id)?.parent);
+    // If an ancestor dies on the way up, its children have been adopted by the next try.
+    (0..3).any(|_| std::iter::successors(parent(&id), parent).take(1 << 16).any(|it| it == own))
 }
 
 /// The descendants of this process. Those that fork meanwhile may be missed.

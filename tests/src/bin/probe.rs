@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
@@ -44,7 +44,13 @@ fn attempt(arguments: &[&str]) -> io::Result<()> {
         ["abstract", name] => {
             drop(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?)
         }
-        ["own-sockets", path] => own_sockets(path)?,
+        ["pair-to", path] => drop(UnixDatagram::pair()?.0.send_to(b"x", path)?),
+        ["own-streams", path] => own_streams(path)?,
+        ["own-sockets", path] => own_streams(path).and_then(|()| own_datagrams(path))?,
+        ["hold", mebibytes, seconds] => {
+            let _held = std::hint::black_box(vec![1_u8; mebibytes.parse::<usize>().unwrap() << 20]);
+            std::thread::sleep(std::time::Duration::from_secs(seconds.parse().unwrap()));
+        }
         ["xattr", path] => fs::setxattr(path, "user.probe", b"1", XattrFlags::empty())?,
         ["fchmod", path] => fs::fchmod(std::fs::File::open(path)?, 0o640.into())?,
         ["chattr", path] => {
@@ -66,6 +72,22 @@ fn attempt(arguments: &[&str]) -> io::Result<()> {
             let mut child = std::process::Command::new("sleep").arg("60").spawn()?;
             let traced = syscall(libc::SYS_ptrace, &[libc::PTRACE_SEIZE.into(), child.id().into()]);
             child.kill().and_then(|()| child.wait()).and(traced)?;
+        }
+        ["be-held", marker] => {
+            // Any process may trace this one, even under Yama.
+            let _ = syscall(libc::SYS_prctl, &[libc::PR_SET_PTRACER as u64, u64::MAX]);
+            let mut holder = std::process::Command::new("sbx-probe");
+            std::os::unix::process::CommandExt::process_group(&mut holder, 0);
+            holder.args(["hold-parent", marker]).status()?;
+        }
+        ["hold-parent", _] => {
+            let (parent, at_exit) = (std::os::unix::process::parent_id(), libc::PTRACE_O_TRACEEXIT);
+            syscall(
+                libc::SYS_ptrace,
+                &[libc::PTRACE_SEIZE.into(), parent.into(), 0, at_exit as u64],
+            )?;
+            println!("holding");
+            std::thread::sleep(std::time::Duration::from_secs(120));
         }
         ["pty"] => {
             use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
@@ -114,21 +136,36 @@ fn syscall(number: i64, arguments: &[u64]) -> io::Result<i64> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Serves and reaches TCP, UDP, a named socket at `path` and an abstract one.
-fn own_sockets(path: &str) -> io::Result<()> {
-    let server = TcpListener::bind("localhost:0")?;
-    let mut client = TcpStream::connect(server.local_addr()?)?;
-    client.write_all(b"x")?;
-    client.shutdown(std::net::Shutdown::Write)?;
-    server.accept()?.0.read_exact(&mut [0])?;
-
-    let datagrams = UdpSocket::bind("127.0.0.1:0")?;
-    datagrams.send_to(b"x", datagrams.local_addr()?)?;
-    datagrams.recv(&mut [0])?;
-
+/// Serves and reaches TCP, a named socket at `path` and an abstract one.
+fn own_streams(path: &str) -> io::Result<()> {
+    // Test suites find a free port like this.
+    let free = net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+    net::bind(&free, &SocketAddrV4::new([127, 0, 0, 1].into(), 0))?;
+    let port = SocketAddrV4::try_from(net::getsockname(&free)?)?.port();
+    drop(free);
+    for host in ["localhost", "0.0.0.0"] {
+        let server = TcpListener::bind((host, port))?;
+        TcpStream::connect(server.local_addr()?)?.write_all(b"x")?;
+        // This ends only if nobody else keeps the client's socket open.
+        assert_eq!(io::read_to_string(server.accept()?.0)?, "x");
+    }
     for address in [SocketAddr::from_pathname(path)?, SocketAddr::from_abstract_name(path)?] {
         let _server = UnixListener::bind_addr(&address)?;
         UnixStream::connect_addr(&address)?;
     }
-    Ok(())
+    let (near, far) = UnixDatagram::pair()?;
+    near.send(b"x").and_then(|_| far.recv(&mut [0])).map(drop)
+}
+
+/// The same for UDP, and for Unix datagrams beside `path`.
+fn own_datagrams(path: &str) -> io::Result<()> {
+    let (server, client) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("0.0.0.0:0")?);
+    client.send_to(b"x", server.local_addr()?)?;
+    server.send_to(b"y", server.recv_from(&mut [0])?.1)?;
+    client.recv(&mut [0])?;
+
+    let path = format!("{path}.datagrams");
+    let server = UnixDatagram::bind(&path)?;
+    UnixDatagram::unbound()?.send_to(b"x", &path)?;
+    server.recv(&mut [0]).and(std::fs::remove_file(path))
 }

@@ -63,6 +63,11 @@ impl Fixtures {
         summary_of(self.worker().args(options))
     }
 
+    /// Runs them with these options alone.
+    pub fn check_defaults(&self, options: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Summary {
+        summary_of(self.worker().args(options).env("XDG_CONFIG_HOME", self.path().join("config")))
+    }
+
     fn path(&self) -> &Path {
         self.0.path()
     }

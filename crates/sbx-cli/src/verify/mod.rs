@@ -22,7 +22,7 @@ use sbx::policy::{Host, Options, Policy};
 use tempfile::TempDir;
 
 use self::file::Access;
-pub use self::finding::{Finding, Summary};
+pub use self::finding::{Finding, Outcome, Summary};
 pub use self::fixtures::Fixtures;
 pub use self::probe::{ProbeArgs, probe};
 use self::prober::Prober;

@@ -84,6 +84,10 @@ pub fn connect(prober: &Prober, transport: Transport) -> Trial {
             Ok(Seen::Reached("a listener on the host was reached".into()))
         }
         Ok(_) => Ok(Seen::Blocked("what was sent did not reach the listener".into())),
+        // The broker shuts down datagram sockets whose sends it cannot see.
+        Err(errno) if errno == rustix::io::Errno::PIPE.raw_os_error() => {
+            Ok(Seen::Blocked("the socket cannot send".into()))
+        }
         Err(errno) => refusal(errno),
     }
 }

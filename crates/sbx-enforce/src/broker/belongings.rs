@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{CWD, MemfdFlags, Mode, memfd_create};
+use rustix::fs::{AtFlags, CWD, MemfdFlags, Mode, memfd_create, renameat, unlinkat};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::files::{Inode, Object};
@@ -55,10 +56,8 @@ impl Journal {
         for belonging in self.read() {
             match (&belonging, open_entry(&belonging)) {
                 (Belonging::Entry(path, _), Some(object)) if object.is_folder() => {
-                    if fs::remove_dir_all(path).is_err() {
-                        unlock(&object.fd, 256);
-                        let _ = fs::remove_dir_all(path);
-                    }
+                    empty(&object);
+                    let _ = fs::remove_dir(path);
                 }
                 (Belonging::Entry(path, _), Some(_)) => drop(fs::remove_file(path)),
                 (Belonging::Entry(..), None) => {}
@@ -89,14 +88,29 @@ fn open_entry(belonging: &Belonging) -> Option<Object> {
     Object::open(CWD, path).ok().filter(|object| object.inode() == *inode)
 }
 
-/// Lets the owner empty `folder` and the folders in it, down to `depth`.
-fn unlock(folder: &OwnedFd, depth: u32) {
-    let handle = format!("/proc/self/fd/{}", folder.as_raw_fd());
-    let _ = rustix::fs::chmod(&handle, Mode::RWXU);
-    for entry in fs::read_dir(handle).into_iter().flatten().flatten().filter(|_| depth > 0) {
-        if let Some(inner) = Object::open(folder, entry.file_name()).ok().filter(Object::is_folder)
-        {
-            unlock(&inner.fd, depth - 1);
+/// Removes all that is in `top`. Folders are first moved up into it, so that a deep tree takes no
+/// more time or descriptors than a wide one.
+fn empty(top: &Object) {
+    let open_up = |folder: &Object| {
+        let _ = rustix::fs::chmod(folder.handle(), Mode::RWXU);
+        fs::read_dir(folder.handle()).into_iter().flatten().flatten().map(|it| it.file_name())
+    };
+    let mut pending: Vec<OsString> = open_up(top).collect();
+    let mut spare_names = (0_u64..).map(|number| OsString::from(format!(".sbx-{number}")));
+    while let Some(name) = pending.pop() {
+        if unlinkat(&top.fd, &name, AtFlags::empty()) != Err(Errno::ISDIR) {
+            continue;
         }
+        let Ok(folder) = Object::open(&top.fd, &name) else { continue };
+        for inner in open_up(&folder) {
+            if unlinkat(&folder.fd, &inner, AtFlags::empty()) == Err(Errno::ISDIR) {
+                // A folder moves only if it may be written.
+                let _ = Object::open(&folder.fd, &inner).map(|it| open_up(&it));
+                let spare = spare_names.find(|name| Object::open(&top.fd, name).is_err());
+                pending
+                    .extend(spare.filter(|to| renameat(&folder.fd, &inner, &top.fd, to).is_ok()));
+            }
+        }
+        let _ = unlinkat(&top.fd, &name, AtFlags::REMOVEDIR);
     }
 }

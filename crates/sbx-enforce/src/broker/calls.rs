@@ -12,7 +12,9 @@ use super::processes::{self, on_process};
 use super::server::{Reply, Server};
 use crate::Error;
 use crate::seccomp::Condition::{self, Has, Is, IsNot, Masked, Points};
-use crate::seccomp::{self, BROKER_TABLE, Case, NO_NETWORK_TABLE, NO_SIGNAL_SCOPE_TABLE};
+use crate::seccomp::{
+    self, BROKER_TABLE, Case, NO_NETWORK_TABLE, NO_SIGNAL_SCOPE_TABLE, SHARED_TERMINAL_TABLE,
+};
 
 /// What the policy and the host make necessary.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +28,8 @@ pub(super) struct Features {
     pub borrows: bool,
     /// See [`Brokered::exact_status`](crate::Brokered::exact_status).
     pub exact_status: bool,
+    /// Whether a standard stream is a terminal.
+    pub has_terminal: bool,
 }
 
 pub(super) struct Row {
@@ -71,6 +75,8 @@ const FILES: &[Row] = rows! { |s, c|
     __NR_openat => s.files.open(c, &at(c, 0)?, c.int(2), c.int(3));
     __NR_faccessat => s.files.access(c, &at(c, 0)?.with(0), c.int(2));
     __NR_faccessat2 => s.files.access(c, &at(c, 0)?.with(c.int(3)), c.int(2));
+    __NR_execve => s.files.execute(c, &path(c, 0)?.with(0));
+    __NR_execveat => s.files.execute(c, &at(c, 0)?.with(c.int(4)));
 
     __NR_mkdirat => s.files.make_folder(c, &at(c, 0)?, c.int(2));
     __NR_mknodat => s.files.make_node(c, &at(c, 0)?, c.int(2));
@@ -121,15 +127,19 @@ const OLD_FILES: &[Row] = rows! { |s, c|
 /// `stat` by name. With `AT_EMPTY_PATH` it is `fstat`, which needs no help.
 const STATUS: &[Row] = rows! { |s, c|
     __NR_newfstatat if Masked(3, AT_EMPTY_PATH, 0) =>
-        s.files.status(c, &at(c, 0)?.with(c.int(3)), c.word(2), None);
+        s.files.status(c, || Ok(at(c, 0)?.with(c.int(3))), c.word(2), None);
     __NR_statx if Masked(2, AT_EMPTY_PATH, 0) =>
-        s.files.status(c, &at(c, 0)?.with(c.int(2)), c.word(4), Some(c.word(3) as u32));
+        s.files.status(c, || Ok(at(c, 0)?.with(c.int(2))), c.word(4), Some(c.word(3) as u32));
 };
+
+/// Unless the plan wants all of those, only the ones that may start in a stand-in folder are seen.
+const STATUS_FROM_CWD: &[Case] =
+    &[(__NR_newfstatat, &[Is(0, CWD as u32)]), (__NR_statx, &[Is(0, CWD as u32)])];
 
 #[cfg(target_arch = "x86_64")]
 const OLD_STATUS: &[Row] = rows! { |s, c|
-    __NR_stat => s.files.status(c, &path(c, 0)?.with(0), c.word(1), None);
-    __NR_lstat => s.files.status(c, &path(c, 0)?.with(NOFOLLOW), c.word(1), None);
+    __NR_stat => s.files.status(c, || Ok(path(c, 0)?.with(0)), c.word(1), None);
+    __NR_lstat => s.files.status(c, || Ok(path(c, 0)?.with(NOFOLLOW)), c.word(1), None);
 };
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -216,11 +226,10 @@ pub(super) fn brokered(features: Features) -> impl Iterator<Item = &'static Row>
         (features.borrows, SENDS),
         (!features.borrows, HOLDING),
         (!features.scoped_signals, SIGNALS),
-        (features.exact_status, STATUS),
         (features.exact_status, OLD_STATUS),
     ];
     let optional = optional.into_iter().filter(|(applies, _)| *applies).map(|(_, rows)| rows);
-    [FILES, OLD_FILES, SOCKETS, IPC, PROCESSES].into_iter().chain(optional).flatten()
+    [FILES, OLD_FILES, STATUS, SOCKETS, IPC, PROCESSES].into_iter().chain(optional).flatten()
 }
 
 pub(super) fn filter(features: Features) -> std::result::Result<Vec<Instruction>, Error> {
@@ -228,11 +237,12 @@ pub(super) fn filter(features: Features) -> std::result::Result<Vec<Instruction>
         (true, BROKER_TABLE),
         (features.offline, NO_NETWORK_TABLE),
         (!features.scoped_signals, NO_SIGNAL_SCOPE_TABLE),
+        (!features.scoped_signals && features.has_terminal, SHARED_TERMINAL_TABLE),
     ];
     let refused = refused.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, rules)| rules);
     let notified = brokered(features).map(|row| (row.number, row.when)).collect();
-    let stages =
-        vec![(libc::SECCOMP_RET_ALLOW, PASSED.into()), (libc::SECCOMP_RET_USER_NOTIF, notified)];
+    let passed = [PASSED, if features.exact_status { &[] } else { STATUS_FROM_CWD }].concat();
+    let stages = vec![(libc::SECCOMP_RET_ALLOW, passed), (libc::SECCOMP_RET_USER_NOTIF, notified)];
     let program = seccomp::compile_with(features.ptrace, refused, stages)?;
     Ok(program.into_iter().map(|step| (step.code, step.jt, step.jf, step.k)).collect())
 }

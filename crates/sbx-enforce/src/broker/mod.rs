@@ -102,12 +102,14 @@ fn build(
         scoped_signals: has_landlock && enforced.landlock_abi >= 6,
         borrows: caller::can_borrow(),
         exact_status: false,
+        has_terminal: false,
     };
     let (mut outer, mut inner) = (Domain::new(enforced)?, Domain::new(enforced)?);
 
     let order = Order::receive(host)?;
     let plan = &order.plan;
     features.exact_status = plan.brokered.exact_status;
+    features.has_terminal = order.stdio.iter().any(rustix::termios::isatty);
     let map = Map::new(plan);
     map.grant(&mut outer, &mut inner)?;
     order.stdio.iter().for_each(|stream| outer.allow_stream(stream.as_fd()));

@@ -3,29 +3,21 @@
 use std::path::Path;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::Pid;
 use rustix::io::{Errno, Result};
 
 use super::caller::Caller;
 use super::server::{DONE, Reply};
-use crate::tree::{Status, descendants};
+use crate::tree::{Status, descendants, is_descendant};
 
 fn proc() -> &'static Path {
     Path::new("/proc")
 }
 
-/// Whether a process or thread belongs to the run. The broker itself does not.
-pub(super) fn is_own(id: i32) -> bool {
-    let broker = getpid().as_raw();
-    let parent = |id: &i32| Some(Status::of(proc(), *id)?.parent);
-    // If an ancestor dies on the way up, the broker has adopted its children by the next try.
-    (0..3).any(|_| std::iter::successors(parent(&id), parent).take(1 << 16).any(|it| it == broker))
-}
-
-/// Whether a process group does. No process of the run can join any other.
+/// Whether a process group belongs to the run. No process of the run can join any other.
 fn is_own_group(group: i32) -> bool {
     let is_member = |pid: i32| Status::of(proc(), pid).is_some_and(|it| it.group == group);
-    is_own(group) || descendants(proc()).into_iter().any(is_member)
+    is_descendant(group) || descendants(proc()).into_iter().any(is_member)
 }
 
 fn proceed_if(is_own: bool) -> Result<Reply> {
@@ -34,18 +26,20 @@ fn proceed_if(is_own: bool) -> Result<Reply> {
 
 /// A call on one process or thread.
 pub(super) fn on_process(id: i32) -> Result<Reply> {
-    proceed_if(is_own(id))
+    proceed_if(is_descendant(id))
 }
 
 /// A call on a process, or with a negative `id` on a group. Zero is the caller's, or nobody.
 pub(super) fn on_process_or_group(id: i32) -> Result<Reply> {
-    proceed_if(id == 0 || if id > 0 { is_own(id) } else { is_own_group(id.saturating_neg()) })
+    proceed_if(
+        id == 0 || if id > 0 { is_descendant(id) } else { is_own_group(id.saturating_neg()) },
+    )
 }
 
 /// `setpriority` and `ioprio_set`, with `kind` counted from a process over a group to a user.
 pub(super) fn prioritise(kind: i32, id: i32) -> Result<Reply> {
     match kind {
-        0 => proceed_if(id == 0 || is_own(id)),
+        0 => proceed_if(id == 0 || is_descendant(id)),
         1 => proceed_if(id == 0 || is_own_group(id)),
         _ => Err(Errno::PERM),
     }

@@ -12,7 +12,7 @@ use seccompiler::{BackendError, BpfProgram, SeccompAction, SeccompFilter, Seccom
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, sock_filter};
 
 pub use self::table::{BROKER_TABLE, LAST_KNOWN, TABLE};
-pub(crate) use self::table::{NO_NETWORK_TABLE, NO_SIGNAL_SCOPE_TABLE};
+pub(crate) use self::table::{NO_NETWORK_TABLE, NO_SIGNAL_SCOPE_TABLE, SHARED_TERMINAL_TABLE};
 use crate::Error;
 
 /// One refusal.

@@ -2,7 +2,7 @@
 
 use libc::{EAFNOSUPPORT, EBUSY, ENOSYS, EOPNOTSUPP, EPERM};
 use linux_raw_sys::general::*;
-use linux_raw_sys::ioctl::{TIOCCONS, TIOCLINUX, TIOCSETD, TIOCSTI};
+use linux_raw_sys::ioctl::{FIOASYNC, TIOCCONS, TIOCLINUX, TIOCSETD, TIOCSTI};
 
 use super::Condition::{self, Has, Is, IsNot};
 use super::Rule;
@@ -129,6 +129,7 @@ pub const BROKER_TABLE: &[Rule] = table! {
         "once the broker has died, a listener of the run's own could answer in its place";
     __NR_landlock_create_ruleset ALWAYS => EOPNOTSUPP,
         "the broker opens files in its own domain, so one of the run's would only seem to hold";
+    __NR_fcntl &[Is(1, F_SETLEASE)] => EPERM, "a lease would make the broker wait in `open`";
     __NR_prctl &[Is(0, libc::PR_SET_DUMPABLE as u32), Is(1, 0)] => NOTHING,
         "the broker could no longer read the caller's arguments";
 };
@@ -159,4 +160,12 @@ const JOIN_SOURCE: Condition = Is(2, libc::MCAST_JOIN_SOURCE_GROUP as u32);
 pub(crate) const NO_SIGNAL_SCOPE_TABLE: &[Rule] = table! {
     __NR_pidfd_send_signal ALWAYS => ENOSYS, "another thread could swap the descriptor";
     __NR_fcntl &[Is(1, F_SETOWN_EX)] => EPERM, "it names the receiver of SIGIO in memory";
+};
+
+const ASYNC: &str = "on a terminal, SIGIO goes to whichever job is in the foreground";
+
+/// What it refuses there besides, if the run holds a terminal of the host.
+pub(crate) const SHARED_TERMINAL_TABLE: &[Rule] = table! {
+    __NR_fcntl &[Is(1, F_SETFL), Has(2, FASYNC)] => EPERM, ASYNC;
+    __NR_ioctl &[Is(1, FIOASYNC)] => EPERM, ASYNC;
 };

@@ -16,6 +16,7 @@ const INHERITED: [&str; 5] =
 /// Removed when dropped.
 pub(crate) struct Cgroup {
     path: PathBuf,
+    /// Locked for as long as this process lives.
     members: File,
 }
 
@@ -37,11 +38,12 @@ impl Cgroup {
         File::options().write(true).open(parent.join("cgroup.procs")).ok()?;
         remove_abandoned(parent);
 
-        let path = parent.join(format!("{PREFIX}{}-{id}", std::process::id()));
+        let path = parent.join(format!("{PREFIX}{id}"));
         fs::create_dir(&path).ok()?;
         let members = File::options().write(true).open(path.join("cgroup.procs"));
         let cgroup =
             Self { members: members.inspect_err(|_| drop(fs::remove_dir(&path))).ok()?, path };
+        cgroup.members.try_lock().ok()?;
         cgroup.limit(limits, (parent != own).then_some(&own)).ok().map(|()| cgroup)
     }
 
@@ -95,12 +97,19 @@ impl Drop for Cgroup {
     }
 }
 
-/// Removes the empty cgroups of runs whose sbx was killed.
+/// Removes the cgroups of runs whose sbx was killed.
 fn remove_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let owner = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split('-').next());
-        if owner.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+        let is_free =
+            || File::open(entry.path().join("cgroup.procs")).is_ok_and(|it| it.try_lock().is_ok());
+        // A new one is locked before it is given a limit.
+        let has_limit = |name| fs::read(entry.path().join(name)).is_ok_and(|it| it != b"max\n");
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && ["memory.max", "pids.max"].into_iter().any(has_limit)
+            && is_free()
+        {
+            // Its processes may have outlived all of sbx.
+            let _ = fs::write(entry.path().join("cgroup.kill"), "1");
             let _ = fs::remove_dir(entry.path());
         }
     }

@@ -81,7 +81,8 @@ impl Files {
     }
 
     pub fn make_symlink(&mut self, caller: &Caller, target: &[u8], name: &Name) -> Result<Reply> {
-        let found = self.find(caller, name, Leaf::Entry)?;
+        let found =
+            self.find(caller, name, Leaf::Entry).and_then(|it| self.unless_above_reserved(it))?;
         self.create(caller, found, |at, name| fs::symlinkat(target, at, name)).map(|()| DONE)
     }
 
@@ -98,7 +99,7 @@ impl Files {
             }
             _ => return Err(Errno::XDEV),
         };
-        let found = self.find(caller, new, Leaf::Entry)?;
+        let found = self.unless_above_reserved(self.find(caller, new, Leaf::Entry)?)?;
         self.create(caller, found, |at, name| {
             fs::linkat(CWD, object.handle(), at, name, AtFlags::SYMLINK_FOLLOW).map(|()| DONE)
         })
@@ -118,7 +119,12 @@ impl Files {
         }
         let (old, new) =
             (self.find(caller, old, Leaf::Entry)?, self.find(caller, new, Leaf::Entry)?);
-        let old = Entry::movable(old)?;
+        let old = if asked.contains(RenameFlags::EXCHANGE) {
+            self.unless_above_reserved(old)?
+        } else {
+            old
+        };
+        let (old, new) = (Entry::movable(old)?, self.unless_above_reserved(new)?);
         let replaces = new.place.exists() || asked.contains(RenameFlags::EXCHANGE);
         let new = if replaces { Entry::movable(new)? } else { self.vacancy(new)? };
         // Somebody else may have taken the name in a shared folder since the look.
@@ -140,6 +146,12 @@ impl Files {
         let entry = Entry::of(found)?;
         let is_barred = entry.place.is_fixed || self.reserved.contains(&entry.place.path);
         if is_barred { Err(Errno::ROFS) } else { Ok(entry) }
+    }
+
+    /// A folder that arrives whole, or a link to one, could bring a reserved name with it.
+    fn unless_above_reserved(&self, found: Found) -> Result<Found> {
+        let is_above = self.reserved.iter().any(|it| it.parent() == Some(&found.place.path));
+        if is_above && !found.place.is_fixed { Err(Errno::ROFS) } else { Ok(found) }
     }
 
     /// Remembers that the run has put something at `entry`.

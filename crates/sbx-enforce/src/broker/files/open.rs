@@ -154,22 +154,44 @@ impl Files {
         }
     }
 
-    /// `stat`, or with a `mask` `statx`, for a stand-in. Nothing rests on this answer either.
+    /// `execve`, which the broker cannot carry out. Landlock is the wall. Where that is too coarse,
+    /// in temp folders and at masks, this check stops all but a race.
+    pub fn execute(&self, caller: &Caller, target: &Target) -> Result<Reply> {
+        match self.target(caller, target).map(|place| place.access) {
+            Err(Errno::NOENT) => Err(Errno::NOENT),
+            Ok(Access::Mask(file) | Access::File(file)) if !file.executable => Err(Errno::ACCESS),
+            _ => Ok(Reply::Proceed),
+        }
+    }
+
+    /// `stat`, or with a `mask` `statx`, where the kernel would miss a stand-in or be misled by
+    /// one. Nothing rests on this answer either.
     pub fn status(
         &mut self,
         caller: &Caller,
-        target: &Target,
+        target: impl FnOnce() -> Result<Target>,
         into: u64,
         mask: Option<u32>,
     ) -> Result<Reply> {
-        match self.target(caller, target).map(|place| place.access) {
-            Ok(Access::Mask(content) | Access::File(content)) => {
-                let stand_in = self.stand_ins.file(&content)?;
-                let status = sbx_sys::status_bytes(stand_in.as_fd(), mask).map_err(errno)?;
-                caller.store(into, &status).map(|()| DONE)
-            }
-            _ => Ok(Reply::Proceed),
+        if !self.features.exact_status && !self.workshop.is_made() {
+            return Ok(Reply::Proceed);
         }
+        let target = target()?;
+        let is_misled =
+            matches!(&target, Target::Named(name, _) if self.starts_in_workshop(caller, name));
+        let Ok(place) = self.target(caller, &target) else { return Ok(Reply::Proceed) };
+        let status = match (&place.access, &place.object) {
+            (Access::Mask(content) | Access::File(content), _) => {
+                sbx_sys::status_bytes(self.stand_ins.file(content)?.as_fd(), mask)
+            }
+            (Access::Way, _) if is_misled => sbx_sys::status_bytes(
+                self.workshop.listing(&self.map, &place.path)?.fd.as_fd(),
+                mask,
+            ),
+            (_, Some(object)) if is_misled => sbx_sys::status_bytes(object.fd.as_fd(), mask),
+            _ => return Ok(Reply::Proceed),
+        };
+        caller.store(into, &status.map_err(errno)?).map(|()| DONE)
     }
 }
 

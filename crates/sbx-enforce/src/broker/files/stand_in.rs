@@ -76,6 +76,14 @@ impl Workshop {
         Object::open(CWD, mirror(folder))
     }
 
+    pub fn is_made(&self) -> bool {
+        self.is_made
+    }
+
+    pub fn holds(&self, real: &Path) -> bool {
+        real.starts_with(&self.top)
+    }
+
     /// The path that `real` stands for.
     pub fn meaning(&self, real: PathBuf) -> PathBuf {
         match self.is_made.then(|| real.strip_prefix(&self.top)) {

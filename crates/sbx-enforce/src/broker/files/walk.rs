@@ -10,8 +10,7 @@ use rustix::io::{Errno, Result};
 
 use super::{Access, Files, Object};
 use crate::broker::caller::Caller;
-use crate::broker::processes::is_own;
-use crate::tree::field;
+use crate::tree::{field, is_descendant};
 
 const MAX_LINKS: u32 = 40;
 
@@ -118,11 +117,20 @@ impl Files {
             Some(b'/') => self.walk(caller, &name.text, leaf, &mut 0),
             Some(_) => {
                 let base = readlinkat(CWD, link_to(caller, name.base), Vec::new());
-                let base = self.path_from(base.or(Err(Errno::BADF))?.into_bytes());
+                let base = self.path_from(
+                    base.map_err(|it| if it == Errno::NOENT { Errno::BADF } else { it })?
+                        .into_bytes(),
+                );
                 let base = base.ok_or(Errno::NOTDIR)?;
                 self.walk(caller, &[&base, &b"/"[..], &name.text].concat(), leaf, &mut 0)
             }
         }
+    }
+
+    pub(super) fn starts_in_workshop(&self, caller: &Caller, name: &Name) -> bool {
+        !name.text.starts_with(b"/")
+            && std::fs::read_link(link_to(caller, name.base))
+                .is_ok_and(|it| self.workshop.holds(&it))
     }
 
     /// Walks the absolute `path`. `links` counts the symlinks that were followed for this call.
@@ -241,7 +249,7 @@ impl Files {
             }
             Access::Kernel if in_proc => {
                 if let Some(pid) = name.to_str().and_then(|name| name.parse().ok()) {
-                    let is_own = pid == caller.call.thread || is_own(pid);
+                    let is_own = pid == caller.call.thread || is_descendant(pid);
                     place.access = if is_own { Access::Process } else { Access::Absent };
                 }
             }

@@ -10,10 +10,11 @@ mod send;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use nix::sys::socket::{setsockopt, sockopt::BindToDevice};
-use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fcntl_getfl, fstat, openat2};
 use rustix::io::{Errno, Result};
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::{
@@ -69,17 +70,13 @@ impl Net {
             net::socket_with(AddressFamily::from_raw(family as u16), kind, own_flags, protocol)?;
         if is_confined {
             setsockopt(&socket, BindToDevice, &"lo".into()).map_err(errno)?;
-            self.ports.add(inode(&socket)?, false);
+            self.ports.add(inode(&socket)?);
         }
         if !self.features.borrows {
             // The broker will not see where this one sends to, so it must not send at all.
             let is_unseen = is_confined || family == libc::AF_UNIX;
             if is_unseen && sockopt::socket_type(&socket)? == SocketType::DGRAM {
-                match net::shutdown(&socket, net::Shutdown::Write) {
-                    // UDP says so, and shuts down all the same.
-                    Ok(()) | Err(Errno::NOTCONN) => {}
-                    Err(cause) => return Err(cause),
-                }
+                silence(&socket)?;
             }
             self.held.keep(&socket)?;
         }
@@ -125,7 +122,7 @@ impl Net {
                     self.held.drop_closed();
                     attempt()
                 })?;
-                self.ports.add(inode(&socket)?, sockopt::ipv6_v6only(&socket) == Ok(false));
+                self.ports.note_bound(&socket)?;
             }
             Address::Path(text) => self.bind_file(caller, files, &socket, text)?,
             Address::Abstract(name) => {
@@ -141,8 +138,8 @@ impl Net {
         Ok(DONE)
     }
 
-    /// The socket keeps the path as its name, so the kernel must be given the caller's text, and
-    /// resolves it anew. A Landlock domain holds it to the folder that was checked.
+    /// The socket keeps the path as its name, so the kernel is given the caller's text where that
+    /// leads the broker to the checked folder. A Landlock domain holds it to that folder's tree.
     fn bind_file(
         &mut self,
         caller: &Caller,
@@ -155,13 +152,9 @@ impl Net {
         let made = files.create(caller, found, |folder, leaf| {
             let mut domain = Domain::new(&self.enforced).or(Err(Errno::NOMEM))?;
             domain.allow(folder, Rights::Bind).or(Err(Errno::NOMEM))?;
-            // These would lead the broker elsewhere than the caller.
-            let is_indirect =
-                name.text.starts_with(b"/proc/") || name.text.starts_with(b"/dev/fd/");
-            let address = match is_indirect {
-                true => rustix::process::fchdir(folder).and(SocketAddrUnix::new(leaf))?,
-                false => rustix::process::chdir(format!("/proc/{}/cwd", caller.call.thread))
-                    .and(SocketAddrUnix::new(&name.text[..]))?,
+            let address = match leads_to(caller, &name.text, folder) {
+                Ok(true) => SocketAddrUnix::new(&name.text[..])?,
+                _ => rustix::process::fchdir(folder).and(SocketAddrUnix::new(leaf))?,
             };
             let bind =
                 || domain.enter().or(Err(Errno::NOMEM)).and_then(|()| net::bind(socket, &address));
@@ -179,19 +172,30 @@ impl Net {
 
     pub fn connect(&self, caller: &Caller, files: &Files) -> Result<Reply> {
         let socket = self.socket(caller)?.ok_or(Errno::ISCONN)?;
+        let is_udp =
+            self.features.offline && sockopt::socket_protocol(&socket)? == Some(net::ipproto::UDP);
         let destination = match Address::read(caller, caller.word(1), caller.int(2))? {
+            // This would also untie the socket from the loopback.
+            Address::Unspecified if is_udp => return Ok(DONE),
+            // Its later sends have no address to check, and the port may be the host's by then.
+            Address::Internet(address) if is_udp => {
+                let address = on_loopback(address).ok_or(Errno::NETUNREACH)?;
+                return silence(&socket)
+                    .and_then(|()| net::connect(&socket, &address))
+                    .map(|()| DONE);
+            }
             Address::Unspecified => return net::connect_unspec(&socket).map(|()| DONE),
             address => self.destination(caller, files, &socket, address)?,
         };
         let held = self.held.clone();
         if !fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK) {
-            let mut is_repeat = false;
+            let (mut is_repeat, patience) = (false, patience(&socket, Errno::INPROGRESS));
             return Ok(Reply::Later(Box::new(move |_| {
                 let result = net::connect(&socket, destination.address());
                 held.release_connected(&socket);
                 match (result, std::mem::replace(&mut is_repeat, true)) {
                     (Err(Errno::ISCONN), true) => Ok(DONE),
-                    _ => result.map(|()| DONE),
+                    _ => result.map(|()| DONE).map_err(&patience),
                 }
             })));
         }
@@ -262,6 +266,37 @@ impl Destination {
     /// A method, so that a closure which uses the address keeps the file too.
     fn address(&self) -> &SocketAddrAny {
         &self.address
+    }
+}
+
+/// Takes the caller's working folder, and says whether `path` is then a name in `folder`.
+fn leads_to(caller: &Caller, path: &[u8], folder: BorrowedFd<'_>) -> Result<bool> {
+    rustix::process::chdir(format!("/proc/{}/cwd", caller.call.thread))?;
+    let end = path.iter().rposition(|byte| *byte == b'/').map_or(0, |at| at + 1);
+    let (above, flags) = ([&path[..end], b"."].concat(), OFlags::PATH | OFlags::CLOEXEC);
+    let found = fstat(openat2(CWD, above, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?)?;
+    fstat(folder).map(|it| (it.st_dev, it.st_ino) == (found.st_dev, found.st_ino))
+}
+
+/// Keeps a datagram socket from ever sending.
+fn silence(socket: &OwnedFd) -> Result<()> {
+    match net::shutdown(socket, net::Shutdown::Write) {
+        // UDP says so, and shuts down all the same.
+        Err(Errno::NOTCONN) => Ok(()),
+        result => result,
+    }
+}
+
+/// Turns an interruption into `late` once the socket's `SO_SNDTIMEO` has passed.
+fn patience(socket: &OwnedFd, late: Errno) -> impl Fn(Errno) -> Errno + use<> {
+    let limit = sockopt::socket_timeout(socket, sockopt::Timeout::Send).ok().flatten();
+    let start = Instant::now();
+    move |cause| {
+        if cause == Errno::INTR && limit.is_some_and(|it| start.elapsed() > it) {
+            late
+        } else {
+            cause
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which ports of the host's loopback are the run's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
@@ -9,34 +9,48 @@ use std::os::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
+use super::held::inode;
+
 /// Containers redirect this port of the loopback to a resolver, whoever listens on it.
 const DNS: u16 = 53;
 
-/// The run's TCP and UDP sockets by inode, with whether each takes IPv4 on an IPv6 wildcard.
 #[derive(Default)]
-pub(super) struct Ports(HashMap<u64, bool>);
+pub(super) struct Ports {
+    /// The run's TCP and UDP sockets by inode, with whether each takes IPv4 on an IPv6 wildcard.
+    sockets: HashMap<u64, bool>,
+    /// What it has bound with `SO_REUSEPORT`, and may bind again.
+    shared: HashSet<(SocketType, SocketAddr)>,
+}
 
 impl Ports {
-    pub fn add(&mut self, inode: u64, is_dual: bool) {
-        self.0.insert(inode, is_dual);
+    pub fn add(&mut self, inode: u64) {
+        self.sockets.insert(inode, false);
+    }
+
+    pub fn note_bound(&mut self, socket: &OwnedFd) -> Result<()> {
+        self.sockets.insert(inode(socket)?, sockopt::ipv6_v6only(socket) == Ok(false));
+        if sockopt::socket_reuseport(socket)? {
+            self.shared
+                .insert((sockopt::socket_type(socket)?, net::getsockname(socket)?.try_into()?));
+        }
+        Ok(())
     }
 
     /// Whether what is sent to `address` goes to a socket of the run, and could go to no other.
     pub fn serves(&self, kind: SocketType, address: SocketAddr) -> bool {
+        let owners = self.owners(kind, address);
+        !owners.is_empty() && !owners.contains(&false) && address.port() != DNS
+    }
+
+    /// For each socket that could receive at `address`, whether it is the run's.
+    fn owners(&self, kind: SocketType, address: SocketAddr) -> Vec<bool> {
         let host = address.ip().to_canonical();
-        let mut own = false;
-        for (bound, inode) in receivers(kind, address.port()) {
-            let is_dual = self.0.get(&inode).copied();
-            let is_wide =
-                bound.is_ipv4() == host.is_ipv4() || (bound.is_ipv6() && is_dual != Some(false));
-            if bound == host || (bound.is_unspecified() && is_wide) {
-                if is_dual.is_none() {
-                    return false;
-                }
-                own = true;
-            }
-        }
-        own && address.port() != DNS
+        let covering = receivers(kind, address.port()).filter(|(bound, inode)| {
+            let is_dual = bound.is_ipv6() && self.sockets.get(inode) != Some(&false);
+            *bound == host
+                || (bound.is_unspecified() && (bound.is_ipv4() == host.is_ipv4() || is_dual))
+        });
+        covering.map(|(_, inode)| self.sockets.contains_key(&inode)).collect()
     }
 
     /// Checks that binding `socket` to `address` shares no port with a socket of the host, as
@@ -51,7 +65,11 @@ impl Ports {
             sockopt::set_ipv6_v6only(&plain, sockopt::ipv6_v6only(socket).unwrap_or(false))?;
         }
         match net::bind(&plain, &address) {
-            Err(Errno::ADDRINUSE) if !self.serves(kind, address) => Err(Errno::ADDRINUSE),
+            Err(Errno::ADDRINUSE) => {
+                let owners = self.owners(kind, address);
+                let is_own = !owners.is_empty() || self.shared.contains(&(kind, address));
+                (is_own && !owners.contains(&false)).then_some(()).ok_or(Errno::ADDRINUSE)
+            }
             _ => Ok(()),
         }
     }

@@ -11,7 +11,7 @@ use rustix::net::{
 };
 
 use super::address::Address;
-use super::{Destination, Net};
+use super::{Destination, Net, patience};
 use crate::broker::caller::Caller;
 use crate::broker::files::Files;
 use crate::broker::server::Reply;
@@ -96,9 +96,13 @@ impl Net {
             Ok(sent) if may_wait && sent < message.data.len() => sent,
             sent => return message.reply(caller, sent?),
         };
+        let patience = patience(&socket, Errno::AGAIN);
         Ok(Reply::Later(Box::new(move |caller| {
             loop {
-                match message.push(&socket, destination.as_ref(), sent, SendFlags::empty()) {
+                match message
+                    .push(&socket, destination.as_ref(), sent, SendFlags::empty())
+                    .map_err(&patience)
+                {
                     Ok(more) => sent += more,
                     Err(cause) if sent == 0 => return Err(cause),
                     Err(Errno::INTR) if caller.listener.is_waiting(caller.call.id) => {}
