@@ -178,9 +178,10 @@ fn pnpm() {
     let Some(mut scratch) = fetched_package("pnpm", install) else { return };
     scratch.write("build.sh", "pnpm install --offline --frozen-lockfile && node use.js");
     // Each side accepts what the other has installed, also with pnpm's home on `PATH`.
-    // The broker cannot show the store at the host's path, so there pnpm installs afresh.
+    // The broker cannot show the store at the host's path, so there only running is shared.
     let is_moved = sbx_tests::is_brokered();
-    scratch.tool("sh build.sh").run().ok().says(if is_moved { "is a number" } else { "Already up to date" });
+    let (script, output) = if is_moved { ("pnpm exec node use.js", "is a number") } else { ("sh build.sh", "Already up to date") };
+    scratch.tool(script).run().ok().says(output);
     scratch.prepend_path(&scratch.home.join(".local/share/pnpm"));
     scratch.host("rm -r node_modules").ok();
     scratch.tool("sh build.sh").run().ok();

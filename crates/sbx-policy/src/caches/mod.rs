@@ -210,7 +210,6 @@ impl Caches {
             When::Always => true,
             When::InUse => in_use,
             When::HostShown => host.is_some(),
-            When::Moved => in_use && policy.is_brokered(),
         };
         for (_, name, template) in tool.env.iter().filter(|(when, ..)| applies(*when)) {
             let mut value = OsString::new();

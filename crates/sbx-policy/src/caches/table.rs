@@ -40,10 +40,8 @@ pub(super) enum When {
     InUse,
     /// If, besides, the host has a cache to show.
     HostShown,
-    /// If it is in use, and the backend cannot show its cache at the host's path.
-    Moved,
 }
-use When::{Always, HostShown, InUse, Moved};
+use When::{Always, HostShown, InUse};
 
 pub(super) struct Tool {
     /// The folder in the root's cache.
@@ -116,12 +114,7 @@ pub(super) const TOOLS: &[Tool] = &[
         // It refuses a `node_modules` that was installed from a store at another path.
         keeps_path: true,
         // The older name makes npm warn, so it is set only where pnpm is in use.
-        env: &[
-            (Always, "pnpm_config_store_dir", "{}"),
-            (InUse, "npm_config_store_dir", "{}"),
-            (Moved, "npm_config_confirm_modules_purge", "false"),
-            (Moved, "pnpm_config_confirm_modules_purge", "false"),
-        ],
+        env: &[(Always, "pnpm_config_store_dir", "{}"), (InUse, "npm_config_store_dir", "{}")],
         watch_depth: 3,
         treat: |entry| match entry.path {
             [_, "projects" | "tmp"] => Omit,
