@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sbx::policy::{Options, Setting, parse_backend, parse_count, parse_memory, parse_timeout};
-use sbx::{Network, Protection};
+use sbx::{Cost, Network, Protection, Session};
 
 /// Run untrusted commands inside a kernel sandbox.
 #[derive(Parser)]
@@ -74,6 +74,51 @@ pub struct RunArgs {
     pub yes: bool,
     #[command(flatten)]
     pub policy: PolicyArgs,
+    #[command(flatten)]
+    pub session: SessionArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Ceilings")]
+pub struct SessionArgs {
+    /// The session that the ceilings count for: 1 to 128 of A-Z a-z 0-9 - _
+    #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = Session::new)]
+    session: Option<Session>,
+    /// Refuse once the session has had N calls
+    #[arg(long, value_name = "N")]
+    max_steps: Option<u64>,
+    /// Stop and refuse N seconds after the session's first call
+    #[arg(long, value_name = "N", value_parser = |text: &str| parse_timeout(text)?.ok_or("leave the flag out for no ceiling".to_owned()))]
+    max_seconds: Option<std::time::Duration>,
+    /// Refuse a call that would take the session's cost past X
+    #[arg(long, value_name = "X")]
+    max_cost: Option<Cost>,
+    /// What each call costs, in any unit
+    #[arg(long, value_name = "X", default_value = "0")]
+    pub cost: Cost,
+}
+
+impl SessionArgs {
+    /// The session that was named. Ceilings for none would silently bound nothing.
+    pub fn session(&self) -> Result<Option<Session>, String> {
+        let has_ceiling =
+            self.max_steps.is_some() || self.max_seconds.is_some() || self.max_cost.is_some();
+        match self.session {
+            None if has_ceiling => {
+                Err("a ceiling counts across runs; name them with --session ID".into())
+            }
+            None => Ok(None),
+            Some(_) => Ok(Some(self.session_or_new())),
+        }
+    }
+
+    /// The session that was named, or else one that lasts as long as this process.
+    pub fn session_or_new(&self) -> Session {
+        let mut session = self.session.clone().unwrap_or_else(Session::unique);
+        (session.max_steps, session.max_time, session.max_cost) =
+            (self.max_steps, self.max_seconds, self.max_cost);
+        session
+    }
 }
 
 #[derive(Args)]

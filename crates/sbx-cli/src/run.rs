@@ -29,9 +29,15 @@ pub fn run(args: RunArgs) -> u8 {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
 
-    let report = match &file {
-        Ok(_) => command.status().unwrap_or_else(|error| Report::from(&error)),
-        Err(problem) => Report::failed(problem),
+    let report = match (&file, args.session.session()) {
+        (Ok(_), Ok(session)) => {
+            if let Some(session) = session {
+                command.session(session).cost(args.session.cost);
+            }
+            command.status().unwrap_or_else(|error| Report::from(&error))
+        }
+        (Err(problem), _) => Report::failed(problem),
+        (_, Err(problem)) => Report::failed(problem),
     };
     if let Some(error) = &report.error {
         say::line(error);

@@ -4,12 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use sbx_policy::{Host, Options, Policy, Scope, Setting};
+use sbx_policy::{Cost, Host, Options, Policy, Scope, Setting};
 
 use crate::run::Run;
-use crate::{Backend, Child, Error, Network, Protection, Report, Stdio, Verdict};
+use crate::{Backend, Child, Error, Network, Protection, Report, Session, Stdio, Verdict};
 
 /// A command to run in a sandbox, and the policy to run it under.
 ///
@@ -24,6 +24,12 @@ pub struct Command {
     pub(crate) stdio: [Option<Stdio>; 3],
     pub(crate) attached: bool,
     pub(crate) listener: Option<Listener>,
+    pub(crate) session: Option<Session>,
+    pub(crate) cost: Cost,
+    /// When the session's time is up.
+    pub(crate) deadline: Option<Instant>,
+    /// What asked for the run, for the log.
+    pub(crate) tool: &'static str,
 }
 
 /// A function of the caller's.
@@ -52,6 +58,8 @@ pub(crate) enum Admission {
     Approved,
     /// The gate is not consulted at all.
     Unjudged,
+    /// The tool layer has admitted it with this verdict, and has seen to the ceilings.
+    Decided(Verdict),
 }
 
 impl Command {
@@ -65,6 +73,10 @@ impl Command {
             stdio: [None, None, None],
             attached: false,
             listener: None,
+            session: None,
+            cost: Cost::default(),
+            deadline: None,
+            tool: "run",
         }
     }
 
@@ -195,6 +207,18 @@ impl Command {
     /// Replaces the root, the starting folder, the profile and all settings at once.
     pub fn options(&mut self, options: Options) -> &mut Self {
         self.options = options;
+        self
+    }
+
+    /// Counts the run against the ceilings of `session`, and refuses it if one is reached.
+    pub fn session(&mut self, session: Session) -> &mut Self {
+        self.session = Some(session);
+        self
+    }
+
+    /// Sets what the run costs its session.
+    pub fn cost(&mut self, cost: Cost) -> &mut Self {
+        self.cost = cost;
         self
     }
 

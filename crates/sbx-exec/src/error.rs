@@ -11,7 +11,7 @@ pub enum Error {
     /// The options, a policy file, the root or the state folder is unusable.
     #[error(transparent)]
     Policy(#[from] sbx_policy::Error),
-    /// The gate denied the command, or asked and was not answered yes.
+    /// A ceiling was reached, or the gate denied the command, or asked and was not answered yes.
     #[error("{}", .0.error.as_deref().unwrap_or("refused"))]
     Refused(Box<crate::Report>),
     /// The sandbox could not be prepared.
@@ -53,6 +53,11 @@ impl Error {
             Self::Refused(_) => 126,
             _ => 125,
         }
+    }
+
+    pub(crate) fn ceiling(reason: String) -> Self {
+        let report = crate::Report::failed(format!("refused: {reason}"));
+        Self::Refused(Box::new(crate::Report { status: crate::Status::Refused, ..report }))
     }
 
     pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {

@@ -14,7 +14,8 @@
 //! # Ok::<(), sbx::Error>(())
 //! ```
 //!
-//! A [`Gate`] judges the command's text first, and can be asked on its own.
+//! A [`Gate`] judges the command's text first, and can be asked on its own. [`tools`] holds an
+//! agent's whole tool layer.
 //! The `tokio` feature adds `status_async` and `output_async`.
 //!
 //! # Threads
@@ -31,8 +32,11 @@ mod future;
 mod gate;
 pub mod log;
 mod report;
+pub mod review;
 mod run;
+mod session;
 mod stdio;
+pub mod tools;
 
 pub use child::Child;
 pub use command::Command;
@@ -42,4 +46,6 @@ pub use report::{Denial, Limiter, Report, SandboxReport, Status, Stream, Usage};
 pub use sbx_enforce::{Backend, Network, Protection};
 pub use sbx_gate::{Decision, Rule, Verdict, catalogue};
 pub use sbx_policy as policy;
+pub use sbx_policy::Cost;
+pub use session::{Reservation, Session};
 pub use stdio::Stdio;

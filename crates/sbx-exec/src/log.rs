@@ -29,7 +29,7 @@ pub struct Entry {
     pub version: u32,
     /// When it was written, in RFC 3339 and UTC.
     pub time: String,
-    /// `run`, `verdict`, or `security.denial` for a verdict other than allow.
+    /// `run`, `verdict`, `security.denial` for a verdict other than allow, or `judge.outage`.
     pub event: String,
     /// What asked: `run`, `check`, or an agent's tool.
     pub tool: String,
@@ -78,6 +78,13 @@ pub(crate) struct Subject<'a> {
 impl Subject<'_> {
     pub fn log_verdict(&self, verdict: &Verdict, as_denial: bool) {
         self.append(self.entry(if as_denial { "security.denial" } else { "verdict" }, verdict));
+    }
+
+    pub fn log_outage(&self, why: &str) {
+        self.append(Entry {
+            reason: why.into(),
+            ..self.entry("judge.outage", &Verdict::default())
+        });
     }
 
     pub fn log_run(&self, report: &Report) {

@@ -140,6 +140,13 @@ pub struct Denial {
     pub fix: String,
 }
 
+impl std::fmt::Display for Denial {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "denied ({}): {}", self.kind, self.target)?;
+        if self.fix.is_empty() { Ok(()) } else { write!(f, "; allow it with {}", self.fix) }
+    }
+}
+
 impl Report {
     /// The report of a run that never started, because of `message`.
     pub fn failed(message: impl Into<String>) -> Self {

@@ -96,6 +96,12 @@ impl Scope {
                 && (self.future_guard(path).is_some() || will_be_masked()))
     }
 
+    /// What the real `path` reads as in a run, if not as itself.
+    pub fn stand_in(&self, path: &Path) -> Option<&[u8]> {
+        let guarded = self.findings.guards.get(path).and_then(|guard| guard.content.as_ref());
+        guarded.or(self.findings.files.get(path)).map(|content| &content.bytes[..])
+    }
+
     /// The pattern that matches exactly the real `path`.
     pub fn pattern_for(&self, path: &Path) -> PathBuf {
         let relative = PathBuf::from(escape_glob(self.relative(path)));

@@ -10,7 +10,9 @@ use sbx_enforce::{Backend, Identity, Limits, Network, Protection, Setup};
 use crate::config::layers;
 use crate::environment::EnvRules;
 use crate::pattern::{Effect, Pattern, Patterns};
-use crate::{Error, GateLine, GatePolicy, Host, Origin, Setting, parse_backend, resolve, root};
+use crate::{
+    Error, GateLine, GatePolicy, Host, Origin, ReviewPolicy, Setting, parse_backend, resolve, root,
+};
 
 /// What the caller asks for.
 #[derive(Debug, Clone, Default)]
@@ -59,6 +61,8 @@ pub struct Policy {
     waived: Vec<Protection>,
     backend: Option<Backend>,
     pub(crate) limits: Limits,
+    test_command: Vec<OsString>,
+    review: ReviewPolicy,
 }
 
 impl Policy {
@@ -153,6 +157,8 @@ impl Policy {
             waived: Vec::new(),
             backend: None,
             limits: Limits::default(),
+            test_command: Vec::new(),
+            review: ReviewPolicy::default(),
         }
     }
 
@@ -184,6 +190,27 @@ impl Policy {
     /// The protections to do without if the host lacks them.
     pub fn waived(&self) -> &[Protection] {
         &self.waived
+    }
+
+    /// The command that runs the project's tests. Empty if none is set.
+    pub fn test_command(&self) -> &[OsString] {
+        &self.test_command
+    }
+
+    /// How tool calls are reviewed.
+    pub fn review(&self) -> &ReviewPolicy {
+        &self.review
+    }
+
+    /// The names of dependency folders.
+    pub fn skipped(&self) -> &[OsString] {
+        &self.skip
+    }
+
+    /// Whether a run under this policy, or another in this root, could have written the real `path`.
+    pub fn is_exposed(&self, path: &Path) -> bool {
+        let mut granted = self.write.iter().filter_map(|(tree, _)| resolve(tree).ok());
+        path.starts_with(&self.root) || granted.any(|tree| path.starts_with(tree.path))
     }
 
     /// The mechanism that was asked for, if one was.
@@ -281,6 +308,12 @@ impl Policy {
             Setting::Backend(backend) => self.backend = backend,
             Setting::Memory(bytes) => self.limits.memory = bytes,
             Setting::MaxProcs(count) => self.limits.processes = count,
+            Setting::TestCommand(words) => self.test_command = words,
+            Setting::ReviewRead(need) => self.review.read = need,
+            Setting::ReviewWrite(need) => self.review.write = Some(need),
+            Setting::Judge(words) => self.review.judge = words,
+            Setting::JudgeTimeout(time) => self.review.judge_timeout = time,
+            Setting::JudgeCost(cost) => self.review.judge_cost = cost,
         }
         Ok(())
     }
@@ -313,7 +346,12 @@ impl Policy {
             | Setting::MaskKeys(text)
             | Setting::Redact(text)
             | Setting::Protect(text) => text.as_encoded_bytes().starts_with(b"!"),
-            Setting::DropEnv(_) | Setting::OnlyEnv(_) => false,
+            Setting::ReviewRead(need) => *need < self.review.read,
+            Setting::ReviewWrite(need) => *need < self.review.write(),
+            Setting::JudgeCost(cost) => *cost < self.review.judge_cost,
+            Setting::JudgeTimeout(time) => *time > self.review.judge_timeout,
+            // The test command runs confined, like any other.
+            Setting::DropEnv(_) | Setting::OnlyEnv(_) | Setting::TestCommand(_) => false,
             Setting::System(_)
             | Setting::Toolchains(_)
             | Setting::Read(_)
@@ -324,6 +362,7 @@ impl Policy {
             | Setting::Env(..)
             | Setting::KeepEnv(_)
             | Setting::SharedCaches(_)
+            | Setting::Judge(_)
             | Setting::AllowMissing(_) => true,
         }
     }

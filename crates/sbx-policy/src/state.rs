@@ -80,7 +80,11 @@ impl State {
     }
 
     /// Replaces the file at `path` in one step.
-    pub(crate) fn write(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
+    ///
+    /// # Errors
+    ///
+    /// Fails if the state folder cannot be written.
+    pub fn write(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
         let folder = self.folder(path.parent().unwrap_or(&self.real))?;
         let replace = || -> io::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
@@ -91,12 +95,21 @@ impl State {
         replace().map_err(Error::state(path))
     }
 
-    pub(crate) fn save(&self, path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    /// Replaces the JSON file at `path` in one step.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::write`].
+    pub fn save(&self, path: &Path, value: &impl Serialize) -> Result<(), Error> {
         self.write(path, &serde_json::to_vec(value).map_err(Error::state(path))?)
     }
 
     /// Reads a JSON file of format `version`, or `None` if there is none.
-    pub(crate) fn load<T: DeserializeOwned>(path: &Path, version: u32) -> Result<Option<T>, Error> {
+    ///
+    /// # Errors
+    ///
+    /// Fails if it cannot be read, is damaged, or has another version.
+    pub fn load<T: DeserializeOwned>(path: &Path, version: u32) -> Result<Option<T>, Error> {
         #[derive(serde::Deserialize)]
         struct Versioned {
             version: u32,

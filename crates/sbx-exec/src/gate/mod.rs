@@ -135,12 +135,20 @@ impl Gate {
             (options.root, options.cwd) = (Some(self.root.clone()), None);
             Scope::new(Policy::load(self.host.clone(), &options)?, Vec::new())
         });
-        match scope.transpose() {
-            Ok(scope) => self.judge(&Facts::new(&self.root, None, scope.as_ref()), |context| {
-                self.rules.check_write(path, content, context)
-            }),
-            Err(error) => Verdict::error(error),
-        }
+        scope
+            .transpose()
+            .map_or_else(Verdict::error, |scope| self.check_write_in(scope.as_ref(), path, content))
+    }
+
+    pub(crate) fn check_write_in(
+        &self,
+        scope: Option<&Scope>,
+        path: &Path,
+        content: Option<&str>,
+    ) -> Verdict {
+        self.judge(&Facts::new(&self.root, None, scope), |context| {
+            self.rules.check_write(path, content, context)
+        })
     }
 
     fn judge(&self, facts: &Facts<'_>, check: impl FnOnce(&Context<'_>) -> Verdict) -> Verdict {

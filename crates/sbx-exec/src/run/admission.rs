@@ -1,44 +1,57 @@
-//! Asking the gate before a run, and logging the run.
+//! The ceilings and the gate before a run, and the log after it.
 
 use std::ffi::OsString;
+use std::time::Instant;
 
 use sbx_policy::Policy;
 
 use crate::command::{Admission, Command};
 use crate::log::Subject;
-use crate::{Decision, Error, Gate, Report, Status, Verdict};
+use crate::{Decision, Error, Gate, Report, Session, Status, Verdict};
 
-/// Judges `command`. Returns the verdict, and whether the command may start.
-pub(super) fn admit(command: &Command, policy: &Policy) -> Result<(Verdict, bool), Error> {
+/// Lets `command` start, with this verdict and until this deadline, or refuses it.
+pub(super) fn admit(
+    command: &Command,
+    policy: &Policy,
+) -> Result<(Verdict, Option<Instant>), Error> {
+    if let Admission::Decided(verdict) = &command.admission {
+        return Ok((verdict.clone(), command.deadline));
+    }
     // Its settings are checked even when it is not consulted.
     let gate = Gate::new(policy.host().clone(), &command.options, policy.gate(), true)?;
+    let reserve = |session: &Session| session.reserve(policy.host().state(), command.cost);
+    let reservation = command.session.as_ref().map(reserve).transpose().map_err(Error::ceiling)?;
     let verdict = match (&command.admission, &command.script) {
-        (Admission::Unjudged, _) => return Ok((Verdict::default(), true)),
+        (Admission::Unjudged, _) => Verdict::default(),
         (_, Some(script)) => gate.check_script(script, Some(policy)),
         (_, None) => gate.check_words(&command.argv, Some(policy)),
     };
     if verdict.decision > Decision::Allow {
-        gate.record("run", None, &text_of(command), &verdict);
+        gate.record(
+            command.tool,
+            command.session.as_ref().map(Session::id),
+            &text_of(command),
+            &verdict,
+        );
     }
-    let may_start = match (verdict.decision, &command.admission) {
-        (Decision::Allow | Decision::Warn, _) | (Decision::Ask, Admission::Approved) => true,
-        (Decision::Ask, Admission::Asking(ask)) => policy.is_interactive() && (ask.0)(&verdict),
-        _ => false,
-    };
-    Ok((verdict, may_start))
+    match (verdict.decision, &command.admission) {
+        (Decision::Allow | Decision::Warn, _) | (Decision::Ask, Admission::Approved) => {}
+        (Decision::Ask, Admission::Asking(ask)) if policy.is_interactive() && (ask.0)(&verdict) => {
+        }
+        (Decision::Ask, _) => return Err(refusal(verdict, "; or approve it with --yes")),
+        (Decision::Deny, _) => return Err(refusal(verdict, "")),
+    }
+    Ok((verdict, reservation.and_then(|it| it.deadline())))
 }
 
-/// The error for a run that `report.gate` does not let start.
-pub(super) fn refusal(mut report: Report) -> Error {
-    let way_on =
-        if report.gate.decision == Decision::Ask { "; or approve it with --yes" } else { "" };
-    (report.status, report.error) =
-        (Status::Refused, Some(format!("refused: {}{way_on}", report.gate.reason)));
-    Error::Refused(Box::new(report))
+/// The error for a call that `verdict` does not let start.
+pub(crate) fn refusal(verdict: Verdict, way_on: &str) -> Error {
+    let report = Report::failed(format!("refused: {}{way_on}", verdict.reason));
+    Error::Refused(Box::new(Report { status: Status::Refused, gate: verdict, ..report }))
 }
 
 /// The command as a person would write it.
-pub(super) fn text_of(command: &Command) -> String {
+fn text_of(command: &Command) -> String {
     let word = |word: &OsString| match word.to_string_lossy() {
         plain
             if !plain.is_empty()
@@ -54,9 +67,15 @@ pub(super) fn text_of(command: &Command) -> String {
     }
 }
 
-pub(super) fn log(policy: &Policy, command: &str, result: Result<&Report, &Error>) {
-    let subject =
-        Subject { host: policy.host(), root: policy.root(), tool: "run", session: None, command };
+pub(super) fn log(policy: &Policy, command: &Command, result: Result<&Report, &Error>) {
+    let (tool, session) = (command.tool, command.session.as_ref().map(Session::id));
+    let subject = Subject {
+        host: policy.host(),
+        root: policy.root(),
+        tool,
+        session,
+        command: &text_of(command),
+    };
     match result {
         Ok(report) => subject.log_run(report),
         Err(error) => subject.log_run(&error.into()),

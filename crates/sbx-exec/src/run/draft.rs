@@ -94,7 +94,7 @@ impl Draft {
         scope: &Scope,
         outcome: Outcome,
         interruption: Option<Interruption>,
-        timeout: Option<Duration>,
+        (timeout, flag): (Option<Duration>, &str),
     ) {
         for path in &outcome.failed_writes {
             let (target, fix) = (scope.relative(path).display(), scope.pattern_for(path));
@@ -128,7 +128,7 @@ impl Draft {
             (Some(count), _) => {
                 let seconds = timeout.unwrap_or_default().as_secs_f64();
                 let processes = if count == 1 { "process" } else { "processes" };
-                (Status::TimedOut, format!("timed out after {seconds} s; killed {count} {processes} (raise it with --timeout)"))
+                (Status::TimedOut, format!("timed out after {seconds} s; killed {count} {processes} (raise it with {flag})"))
             }
             (None, Some(Interruption::Cancelled(signal))) => {
                 report.cancelled_by = Some(signal as i32);

@@ -17,6 +17,7 @@ use sbx_enforce::{Backend, Ending, GRACE, Handles, Identity, Limits, Sandbox};
 use sbx_policy::{Host, Policy, Record, Scope, Swept};
 use tracing::debug;
 
+pub(crate) use self::admission::refusal;
 use self::capture::Capture;
 use self::cgroup::Cgroup;
 use self::draft::Draft;
@@ -42,8 +43,10 @@ pub(crate) struct Run {
     timeout: Option<Duration>,
     started: Instant,
     draft: Draft,
-    /// The command, for the log.
-    text: String,
+    /// For the log.
+    command: Command,
+    /// The flag that set the timeout.
+    timeout_flag: &'static str,
 }
 
 impl Run {
@@ -56,18 +59,19 @@ impl Run {
         let policy = Policy::load(host, &command.options)?;
         debug!(root = ?policy.root(), "loaded the policy");
 
-        let text = admission::text_of(command);
-        let may_start;
-        (draft.report.gate, may_start) = admission::admit(command, &policy)?;
-        if !may_start {
-            let refusal = admission::refusal(draft.report);
-            admission::log(&policy, &text, Err(&refusal));
-            return Err(refusal);
-        } else if draft.report.gate.decision == Decision::Warn {
-            draft.notice(&draft.report.gate.reason.clone());
+        let admitted = admission::admit(command, &policy);
+        let (verdict, deadline) = admitted.inspect_err(|error| {
+            if let Error::Refused(_) = error {
+                admission::log(&policy, command, Err(error));
+            }
+        })?;
+        if verdict.decision == Decision::Warn {
+            draft.notice(&verdict.reason);
         }
+        draft.report.gate = verdict;
+        let command = &Command { deadline, ..command.clone() };
 
-        let launch = |backend| Self::launch(command, policy.on(backend), draft.clone(), &text);
+        let launch = |backend| Self::launch(command, policy.on(backend), draft.clone());
         let mut run = match policy.backend() {
             Some(backend) => launch(backend)?,
             None => launch(Backend::Namespaces).or_else(|error| fall_back(error, launch))?,
@@ -82,12 +86,7 @@ impl Run {
     }
 
     /// Starts the command on the policy's backend. If that fails, nothing has run.
-    fn launch(
-        command: &Command,
-        policy: Policy,
-        mut draft: Draft,
-        text: &str,
-    ) -> Result<Self, Error> {
+    fn launch(command: &Command, policy: Policy, mut draft: Draft) -> Result<Self, Error> {
         // The sandbox builds its namespaces while the root is being scanned.
         let sandbox = Sandbox::prepare(&policy.setup(), policy.waived())?;
         let scope = Scope::new(policy, command.argv.clone())?;
@@ -101,6 +100,12 @@ impl Run {
         let mut plan = scope.plan(terminal.as_ref().and_then(Terminal::device).as_deref());
         plan.terminal = terminal.as_ref().map(Terminal::mode).unwrap_or_default();
         plan.timeout = policy.timeout(terminal.is_some() && streams[0].is_terminal());
+        let left = command.deadline.map(|it| it.saturating_duration_since(Instant::now()));
+        let mut timeout_flag = if command.tool == "run" { "--timeout" } else { "timeout_seconds" };
+        if let Some(left) = left.filter(|left| plan.timeout.is_none_or(|own| *left < own)) {
+            (plan.timeout, timeout_flag) =
+                (Some(Duration::from_millis(left.as_millis() as u64)), "--max-seconds");
+        }
 
         let record = Record::begin(&scope, &draft.report.id)?;
         // Up to here a signal may simply end sbx, which keeps a long scan interruptible.
@@ -132,7 +137,9 @@ impl Run {
             timeout: plan.timeout,
             started,
             draft,
-            text: text.into(),
+            // A stream that was given by descriptor must close with the run's last process.
+            command: Command { stdio: Default::default(), ..command.clone() },
+            timeout_flag,
             cgroup,
             limits: plan.limits,
         })
@@ -196,13 +203,13 @@ impl Run {
         let result = match outcome {
             Ok(outcome) => {
                 let exceeded = outcome.exceeded;
-                draft.conclude(&scope, outcome, interruption, self.timeout);
+                draft.conclude(&scope, outcome, interruption, (self.timeout, self.timeout_flag));
                 draft.note_limits(self.limits, exceeded, self.cgroup.as_ref());
                 Ok(draft.finish(&swept))
             }
             Err(cause) => Err(Error::Run { cause, report: Box::new(draft.report) }),
         };
-        admission::log(scope.policy(), &self.text, result.as_ref());
+        admission::log(scope.policy(), &self.command, result.as_ref());
         result
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod expand;
 pub(crate) mod gate;
 pub(crate) mod layers;
 mod parse;
+pub(crate) mod review;
 pub(crate) mod setting;
 pub(crate) mod trust;
 pub(crate) mod units;

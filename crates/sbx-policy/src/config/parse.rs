@@ -23,6 +23,8 @@ enum Form {
     Patterns(fn(OsString) -> Setting),
     /// Strings that are taken as they stand.
     Words(fn(&str) -> Result<Setting, String>),
+    /// A program and its arguments.
+    Command(fn(Vec<OsString>) -> Setting),
     /// Handled by name.
     Special,
 }
@@ -60,6 +62,12 @@ const KEYS: &[(&str, Form)] = &[
     ("backend", Form::Scalar(|text| parse_backend(text).map(Setting::Backend))),
     ("memory", Form::Scalar(|text| parse_memory(text).map(Setting::Memory))),
     ("max_procs", Form::Scalar(|text| parse_count(text).map(Setting::MaxProcs))),
+    ("test_command", Form::Command(Setting::TestCommand)),
+    ("review_read", Form::Scalar(|text| text.parse().map(Setting::ReviewRead))),
+    ("review_write", Form::Scalar(|text| text.parse().map(Setting::ReviewWrite))),
+    ("judge", Form::Command(Setting::Judge)),
+    ("judge_timeout", Form::Scalar(judge_timeout)),
+    ("judge_cost", Form::Scalar(|text| text.parse().map(Setting::JudgeCost))),
     ("gate", Form::Special),
 ];
 
@@ -71,6 +79,12 @@ fn network(text: &str) -> Result<Setting, String> {
         "host" => Ok(Setting::Net(Network::Host)),
         _ => Err(format!("`{text}` is no network; write \"off\" or \"host\"")),
     }
+}
+
+fn judge_timeout(text: &str) -> Result<Setting, String> {
+    parse_timeout(text)?
+        .map(Setting::JudgeTimeout)
+        .ok_or("the judge needs a deadline; write 10s".into())
 }
 
 /// A setting with the key that gave it.
@@ -163,6 +177,14 @@ impl Source<'_> {
                     Ok(path) if path.is_empty() => Ok(()),
                     path => add(at, path.map(|path| make(variables.root.join(path)))),
                 })
+            }
+            (Form::Command(make), _) => {
+                let mut words = Vec::new();
+                self.each(key, value, |at, word| {
+                    words.push(variables.expand(word).map_err(|problem| self.error(at, problem))?);
+                    Ok(())
+                })?;
+                add(value, Ok(make(words)))
             }
             (Form::Special, "env") => self.each(key, value, |at, text| {
                 add(

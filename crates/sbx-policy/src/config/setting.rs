@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use sbx_enforce::{Backend, Network, Protection};
 
+use crate::{Cost, Need};
+
 /// One instruction. Each variant is the profile key of the same name, and a list is one setting
 /// per item.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,6 +75,18 @@ pub enum Setting {
     Memory(Option<u64>),
     /// The bound on the number of processes and threads.
     MaxProcs(Option<u32>),
+    /// The program and arguments that run the project's tests.
+    TestCommand(Vec<OsString>),
+    /// What tool calls that only read need.
+    ReviewRead(Need),
+    /// What those that write need.
+    ReviewWrite(Need),
+    /// The program and arguments of the judge.
+    Judge(Vec<OsString>),
+    /// How long the judge may take.
+    JudgeTimeout(Duration),
+    /// What to reserve for each of its answers.
+    JudgeCost(Cost),
 }
 
 impl Setting {

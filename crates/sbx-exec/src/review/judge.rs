@@ -1,0 +1,120 @@
+//! The external judge: JSON in, JSON out, under a deadline. It runs unconfined.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use sbx_policy::{Cost, Origin, Policy, resolve};
+use serde::Deserialize;
+
+use crate::Error;
+
+const MAX_ANSWER: usize = 64 * 1024;
+
+#[derive(Debug, Clone)]
+pub(super) struct Judge {
+    argv: Vec<OsString>,
+    /// The caller's `PATH`, without what a run can write.
+    path: OsString,
+    timeout: Duration,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    confidence: f64,
+    cost: Option<f64>,
+}
+
+impl Judge {
+    pub fn of(policy: &Policy) -> Result<Option<Self>, Error> {
+        let review = policy.review();
+        let is_exposed = |path: &Path| {
+            let real = resolve(path).ok();
+            real.is_some_and(|it| {
+                policy.is_exposed(&it.path)
+                    || it.links.iter().any(|(link, _)| policy.is_exposed(link))
+            })
+        };
+        let is_relative = |word: &Path| word.is_relative() && word.components().count() > 1;
+        let mut words = review.judge.iter().map(Path::new).enumerate();
+        if let Some((_, word)) = words
+            .find(|(at, it)| (it.is_absolute() && is_exposed(it)) || (*at == 0 && is_relative(it)))
+        {
+            let problem = format!(
+                "the judge runs unconfined, so {} must be a full path that no run can write; move it out of the root",
+                word.display()
+            );
+            return Err(
+                sbx_policy::Error::Invalid { origin: Origin::Flag("judge"), problem }.into()
+            );
+        }
+        let folders: Vec<PathBuf> =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let safe = folders.into_iter().filter(|folder| folder.is_absolute() && !is_exposed(folder));
+        Ok((!review.judge.is_empty()).then(|| Self {
+            argv: review.judge.clone(),
+            path: std::env::join_paths(safe).unwrap_or_default(),
+            timeout: review.judge_timeout,
+        }))
+    }
+
+    /// Its confidence and its cost, or why there is no answer.
+    pub fn ask(&self, question: &serde_json::Value) -> Result<(f64, Option<Cost>), String> {
+        let mut child =
+            self.start(question).map_err(|cause| format!("the judge cannot start: {cause}"))?;
+        let output = self.listen(&mut child);
+        // It is not reaped yet, so the group is still its own.
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+        let (status, output) = (child.wait(), output?);
+        if let Some(status) = status.ok().filter(|it| !it.success()) {
+            return Err(format!("the judge failed ({status})"));
+        }
+        let nonsense = || r#"the judge did not answer {"confidence": 0..1, "cost": n}"#.to_owned();
+        let Answer { confidence, cost } =
+            serde_json::from_slice(&output).map_err(|_| nonsense())?;
+        let cost = cost.map(|it| Cost::new(it).ok_or_else(nonsense)).transpose()?;
+        (0.0..=1.0).contains(&confidence).then_some((confidence, cost)).ok_or_else(nonsense)
+    }
+
+    fn start(&self, question: &serde_json::Value) -> io::Result<Child> {
+        // A file, so that a judge which does not read blocks nobody.
+        let mut input = std::fs::File::from(memfd_create("question", MemfdFlags::CLOEXEC)?);
+        input.write_all(format!("{question}\n").as_bytes())?;
+        input.rewind()?;
+        let mut command = Command::new(&self.argv[0]);
+        command.args(&self.argv[1..]).env("PATH", &self.path).current_dir("/").process_group(0);
+        command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
+    }
+
+    /// What it printed, once it has exited.
+    fn listen(&self, child: &mut Child) -> Result<Vec<u8>, String> {
+        const STEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
+        let exited = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let (start, mut pipe, mut output) = (Instant::now(), child.stdout.take(), Vec::new());
+        while start.elapsed() < self.timeout && output.len() <= MAX_ANSWER {
+            let has_exited =
+                !matches!(waitid(WaitId::Pid(Pid::from_child(child)), exited), Ok(None));
+            let mut ready: Vec<_> = pipe.iter().map(|it| PollFd::new(it, PollFlags::IN)).collect();
+            if poll(&mut ready, Some(&if has_exited { Timespec::default() } else { STEP })) == Ok(1)
+            {
+                let mut chunk = [0; 4096];
+                match pipe.as_mut().map(|it| it.read(&mut chunk)) {
+                    Some(Ok(count @ 1..)) => output.extend(&chunk[..count]),
+                    _ => pipe = None,
+                }
+            } else if has_exited {
+                return Ok(output);
+            }
+        }
+        Err(match output.len() > MAX_ANSWER {
+            true => "the judge printed more than 64 KiB".into(),
+            false => format!("the judge did not answer within {} s", self.timeout.as_secs_f64()),
+        })
+    }
+}

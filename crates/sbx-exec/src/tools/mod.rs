@@ -1,0 +1,303 @@
+//! The tools of a coding agent, confined to one root.
+//!
+//! ```no_run
+//! use sbx::tools::{Call, Caller, Tools};
+//!
+//! let tools = Tools::new(sbx::policy::Options::default())?;
+//! let call = Call::parse("shell", serde_json::json!({"command": "cargo test"}))?;
+//! println!("{}", tools.call(&call, Caller::default())?.text());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Every call passes the session's ceilings, the gate and the [review](crate::review), in that
+//! order. The policy is read anew for each.
+
+mod answer;
+mod call;
+mod edit;
+mod list;
+mod place;
+mod read;
+mod test_command;
+mod write;
+
+use std::collections::HashSet;
+use std::io::PipeReader;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use sbx_policy::{Cost, Host, Options, Policy, Scope, resolve_in_root};
+
+pub use self::answer::{Answer, Listing, Page, ToolError, Written};
+pub use self::call::{Call, Edit};
+use self::place::Place;
+use crate::command::Admission;
+use crate::review::Reviewer;
+use crate::run::{Run, refusal};
+use crate::{Command, Decision, Error, Gate, Reservation, Session, Verdict};
+
+/// The six tools. Clones share what they remember, and may be called from any thread.
+#[derive(Debug, Clone)]
+pub struct Tools {
+    options: Options,
+    root: PathBuf,
+    session: Option<Session>,
+    cost: Cost,
+    uses_gate: bool,
+    approves: bool,
+    /// The output that `read_file` may open.
+    spilled: Arc<Mutex<HashSet<PathBuf>>>,
+    /// Held while a file is changed, so that no edit overwrites another.
+    writing: Arc<Mutex<()>>,
+}
+
+type Ask<'a> = Box<dyn Fn(&Verdict) -> bool + 'a>;
+
+/// Who makes a call. By default there is nobody to ask, so the answer is no.
+#[derive(Default)]
+pub struct Caller<'a> {
+    ask: Option<Ask<'a>>,
+    cancel: Option<PipeReader>,
+}
+
+impl<'a> Caller<'a> {
+    /// Lets `ask` decide when the gate or the review asks.
+    pub fn on_ask(self, ask: impl Fn(&Verdict) -> bool + 'a) -> Self {
+        Self { ask: Some(Box::new(ask)), ..self }
+    }
+
+    /// Ends the call, with every process of it, when the other end of `pipe` is closed.
+    pub fn cancelled_by(self, pipe: PipeReader) -> Self {
+        Self { cancel: Some(pipe), ..self }
+    }
+
+    fn has_left(&self) -> bool {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        let is_closed =
+            |it| poll(&mut [PollFd::new(it, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
+        self.cancel.as_ref().is_some_and(is_closed)
+    }
+}
+
+impl Tools {
+    /// Tools for the root that `options` lead to now. A run cannot move it later.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the options, a policy file or the judge is unusable.
+    pub fn new(mut options: Options) -> Result<Self, Error> {
+        let policy = Policy::load(Host::current(), &options)?;
+        Gate::new(policy.host().clone(), &options, policy.gate(), true)?;
+        Reviewer::new(&policy)?;
+        let root = policy.root().to_path_buf();
+        options.cwd = Some(if options.cwd.is_some() { policy.cwd().into() } else { root.clone() });
+        options.root = Some(root.clone());
+        let (cost, spilled, writing) = Default::default();
+        Ok(Self {
+            options,
+            root,
+            session: None,
+            cost,
+            uses_gate: true,
+            approves: false,
+            spilled,
+            writing,
+        })
+    }
+
+    /// Counts every call against the ceilings of `session`.
+    pub fn session(self, session: Session) -> Self {
+        Self { session: Some(session), ..self }
+    }
+
+    /// Sets what each call costs.
+    pub fn cost(self, cost: Cost) -> Self {
+        Self { cost, ..self }
+    }
+
+    /// Does not consult the gate's rules. The review and the sandbox hold either way.
+    pub fn no_gate(self) -> Self {
+        Self { uses_gate: false, ..self }
+    }
+
+    /// Approves every call that would ask. One that is denied is still refused.
+    pub fn yes(self) -> Self {
+        Self { approves: true, ..self }
+    }
+
+    /// The real path of the root.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Carries out `call`, and waits for its end.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the call is refused, or if its file cannot be used. The file is then unchanged.
+    pub fn call(&self, call: &Call, caller: Caller<'_>) -> Result<Answer, ToolError> {
+        let policy = Policy::load(Host::current(), &self.options)?;
+        let reviewer = Reviewer::new(&policy)?;
+        let estimate = reviewer.estimate(call.name());
+        let reserve = |it: &Session| it.reserve(policy.host().state(), self.cost.plus(estimate));
+        let reservation = self.session.as_ref().map(reserve).transpose().map_err(Error::ceiling)?;
+
+        let prepared = self.prepare(call, &policy);
+        let review = prepared
+            .as_ref()
+            .ok()
+            .map(|(_, rules)| reviewer.review(call.name(), &call.arguments(), rules.clone()));
+        let spent = review.as_ref().map(|review| review.cost).unwrap_or_default();
+        if let Some(reservation) = reservation.as_ref().filter(|_| spent != estimate) {
+            reservation.settle(estimate, spent).map_err(Error::ceiling)?;
+        }
+        let (action, rules) = prepared?;
+        let verdict = review.map_or(rules, |review| review.verdict);
+        self.admit(call, &policy, &verdict, &caller)?;
+        let deadline = reservation.as_ref().and_then(Reservation::deadline);
+        if deadline.is_some_and(|it| it <= Instant::now()) {
+            return Err(
+                Error::ceiling("the session's time ran out (raise --max-seconds)".into()).into()
+            );
+        }
+        match action {
+            Action::Run(mut command) => {
+                (command.admission, command.deadline) = (Admission::Decided(verdict), deadline);
+                self.run(&command, caller)
+            }
+            Action::File => self.use_file(call, policy),
+        }
+    }
+
+    /// Works out what the call comes to, and what the gate's rules say of that.
+    fn prepare(&self, call: &Call, policy: &Policy) -> Result<(Action, Verdict), ToolError> {
+        let gate = Gate::new(policy.host().clone(), &self.options, policy.gate(), true)?;
+        let mut options = self.options.clone();
+        let (mut command, rules) = match call {
+            Call::Shell { command, cwd, .. } => {
+                let cwd = cwd.as_ref().map(|it| resolve_in_root(&self.root, it)).transpose()?;
+                let rules = gate
+                    .at(cwd.as_deref().unwrap_or(policy.cwd()))
+                    .check_script(command.as_ref(), Some(policy));
+                options.cwd = cwd.or(options.cwd);
+                (Command::shell(command), rules)
+            }
+            Call::RunTests { args, .. } => {
+                let mut argv = test_command::of(policy)?;
+                argv.extend(args.iter().flatten().map(Into::into));
+                (
+                    Command::new(&argv[0]).args(&argv[1..]).clone(),
+                    gate.check_words(&argv, Some(policy)),
+                )
+            }
+            Call::WriteFile { path, content } => {
+                return self.judge_write(&gate, policy, path, content);
+            }
+            Call::EditFile { path, edits } => {
+                let added: Vec<_> = edits.iter().map(|edit| &*edit.new).collect();
+                return self.judge_write(&gate, policy, path, &added.join("\n"));
+            }
+            Call::ReadFile { .. } | Call::ListFiles { .. } => {
+                return Ok((Action::File, Verdict::default()));
+            }
+        };
+        command.options(options).timeout(call.timeout()?);
+        (command.tool, command.session) = (call.name(), self.session.clone());
+        Ok((
+            Action::Run(Box::new(command)),
+            if self.uses_gate { rules } else { Verdict::default() },
+        ))
+    }
+
+    /// Nobody is asked about a write that cannot happen anyway.
+    fn judge_write(
+        &self,
+        gate: &Gate,
+        policy: &Policy,
+        path: &Path,
+        text: &str,
+    ) -> Result<(Action, Verdict), ToolError> {
+        let scope = Scope::new(policy.clone(), Vec::new())?;
+        let place = Place::find(&scope, path)?;
+        place.check_writable()?;
+        let rules =
+            self.uses_gate.then(|| gate.check_write_in(Some(&scope), &place.real, Some(text)));
+        Ok((Action::File, rules.unwrap_or_default()))
+    }
+
+    /// Logs the verdict, and asks if that is what it says.
+    fn admit(
+        &self,
+        call: &Call,
+        policy: &Policy,
+        verdict: &Verdict,
+        caller: &Caller<'_>,
+    ) -> Result<(), ToolError> {
+        let is_run = matches!(call, Call::Shell { .. } | Call::RunTests { .. });
+        if verdict.decision > Decision::Allow || !is_run {
+            let gate = Gate::new(policy.host().clone(), &self.options, policy.gate(), true)?;
+            gate.record(
+                call.name(),
+                self.session.as_ref().map(Session::id),
+                &call.subject(),
+                verdict,
+            );
+        }
+        let way_on = match (verdict.decision, &caller.ask) {
+            (Decision::Deny, _) => Some(""),
+            (Decision::Ask, _) if self.approves => None,
+            (Decision::Ask, Some(ask)) => (!ask(verdict)).then_some("; it was not approved"),
+            (Decision::Ask, None) => Some("; there is nobody to ask"),
+            _ => None,
+        };
+        match way_on {
+            Some(way_on) => Err(refusal(verdict.clone(), way_on).into()),
+            None if caller.has_left() => Err(ToolError::Failed("the call was cancelled".into())),
+            None => Ok(()),
+        }
+    }
+
+    fn run(&self, command: &Command, caller: Caller<'_>) -> Result<Answer, ToolError> {
+        let report = Run::start(&command.capturing())?.finish(caller.cancel)?;
+        let paths = [&report.stdout, &report.stderr].into_iter().filter_map(|it| it.path.as_ref());
+        lock(&self.spilled).extend(paths.map(PathBuf::from));
+        Ok(Answer::Ran(Box::new(report)))
+    }
+
+    /// The root is scanned now, since asking may have taken long.
+    fn use_file(&self, call: &Call, policy: Policy) -> Result<Answer, ToolError> {
+        let scan = || Scope::new(policy, Vec::new());
+        match call {
+            Call::ReadFile { path, offset, limit } if lock(&self.spilled).contains(path) => {
+                read::output(path, *offset, *limit).map(Answer::Read)
+            }
+            Call::ReadFile { path, offset, limit } => {
+                read::file(&Place::find(&scan()?, path)?, *offset, *limit).map(Answer::Read)
+            }
+            Call::ListFiles { path } => {
+                list::below(&Place::find(&scan()?, path.as_deref().unwrap_or(&self.root))?)
+                    .map(Answer::Listed)
+            }
+            Call::WriteFile { path, content } => {
+                let _turn = lock(&self.writing);
+                write::change(scan()?, path, |old| Ok(edit::like(old.ok().as_deref(), content)))
+            }
+            Call::EditFile { path, edits } => {
+                let _turn = lock(&self.writing);
+                write::change(scan()?, path, |old| edit::apply(old?, edits))
+            }
+            Call::Shell { .. } | Call::RunTests { .. } => unreachable!("these are runs"),
+        }
+    }
+}
+
+/// What a call comes to.
+enum Action {
+    Run(Box<Command>),
+    File,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

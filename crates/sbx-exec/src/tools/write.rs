@@ -1,0 +1,106 @@
+//! Replacing a file in one step.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Mode, OFlags, fchmod, mkdirat, openat, renameat, unlinkat};
+use sbx_policy::{Record, Scope};
+
+use super::place::Place;
+use super::{Answer, ToolError, Written};
+use crate::Report;
+
+const MAX_EDITED: u64 = 32 << 20;
+
+/// Gives the file at `path` the content that `make` derives from its present one.
+pub(super) fn change(
+    mut scope: Scope,
+    path: &Path,
+    make: impl FnOnce(Result<Vec<u8>, String>) -> Result<Vec<u8>, String>,
+) -> Result<Answer, ToolError> {
+    let place = Place::find(&scope, path)?;
+    place.check_writable()?;
+    let old = match place.open_file() {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+        old => Some(old.map_err(|cause| place.fail(cause))?),
+    };
+    let content = make(read(old.as_ref())).map_err(|problem| place.fail(problem))?;
+
+    // File by file, these tools could build a git folder, so they are swept like a run.
+    let id = Report::new().id;
+    let record = Record::begin(&scope, &id)?;
+    let status = old.map(|file| file.metadata()).transpose();
+    let result = status
+        .and_then(|old| replace(&place, old.as_ref(), &content, &id))
+        .map_err(|cause| place.fail(cause));
+    let path = place.name().to_string_lossy().into();
+    let swept = record.sweep(&mut scope, 0);
+    result?;
+    match swept.failures.is_empty() {
+        true => Ok(Answer::Wrote(Written { path, bytes: content.len(), notices: swept.notices })),
+        false => Err(ToolError::Failed(swept.failures.join("; "))),
+    }
+}
+
+fn read(file: Option<&File>) -> Result<Vec<u8>, String> {
+    let (file, mut bytes) =
+        (file.ok_or("there is no such file; create it with write_file")?, Vec::new());
+    match file.take(MAX_EDITED + 1).read_to_end(&mut bytes) {
+        Ok(length) if length as u64 > MAX_EDITED => {
+            Err("it is larger than 32 MiB; change it with the shell".into())
+        }
+        read => read.map(|_| bytes).map_err(|cause| cause.to_string()),
+    }
+}
+
+fn replace(place: &Place<'_>, old: Option<&Metadata>, content: &[u8], id: &str) -> io::Result<()> {
+    let (parent, name) =
+        place.real.parent().zip(place.real.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let folder = make_folders(place, parent)?;
+    let draft = format!(".sbx-{id}.tmp");
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(openat(
+        &folder,
+        &draft,
+        flags,
+        Mode::from(if old.is_some() { 0o600 } else { 0o666 }),
+    )?);
+    let mut finish = || {
+        file.write_all(content)?;
+        match old {
+            Some(old) => {
+                // Only root may give a file away, and only root needs to.
+                let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+                fchmod(&file, Mode::from(old.mode() & 0o777))?;
+            }
+            None => give_to_owner(place, &file)?,
+        }
+        file.sync_data()?;
+        Ok(renameat(&folder, &draft, &folder, name)?)
+    };
+    finish().inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty()))
+}
+
+/// Opens the folder `real`, after creating what is missing of it.
+fn make_folders(place: &Place<'_>, real: &Path) -> io::Result<File> {
+    let open = || place.open(real, OFlags::RDONLY | OFlags::DIRECTORY);
+    match (open(), real.parent().zip(real.file_name())) {
+        (Err(cause), Some((parent, name))) if cause.kind() == io::ErrorKind::NotFound => {
+            mkdirat(make_folders(place, parent)?, name, Mode::from(0o777))?;
+            open().and_then(|folder| give_to_owner(place, &folder).map(|()| folder))
+        }
+        (folder, _) => folder,
+    }
+}
+
+/// What root creates in another user's checkout is that user's, as it would be in a run.
+fn give_to_owner(place: &Place<'_>, file: &File) -> io::Result<()> {
+    place
+        .scope
+        .policy()
+        .setup()
+        .run_as
+        .map_or(Ok(()), |it| fchown(file, Some(it.uid), Some(it.gid)))
+}
