@@ -4,18 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::time::Duration;
 
 use sbx::{Command, Status, Stdio};
-use sbx_tests::{Run, SECRET, Scratch, count_processes, wait_until};
-
-/// Runs `test` in a copy of this test process that has a scratch `HOME`, in a scratch project.
-fn in_scratch(test: impl FnOnce(&str)) {
-    if let Ok(marker) = std::env::var("SCRATCH_MARKER") {
-        return test(&marker);
-    }
-    let s = Scratch::plain();
-    let name = std::thread::current().name().unwrap().to_owned();
-    let mut copy = s.command(std::env::current_exe().unwrap());
-    copy.args(["--exact", &name]).env("SCRATCH_MARKER", s.marker()).run().ok().says("1 passed");
-}
+use sbx_tests::{SECRET, count_processes, in_scratch, wait_until};
 
 #[test]
 fn many_threads_run_confined_commands_at_once() {

@@ -1,4 +1,5 @@
 mod bad_input;
+mod ceilings;
 mod cleanup;
 mod config;
 mod container;
@@ -23,8 +24,10 @@ mod processes;
 mod protected;
 mod races;
 mod report;
+mod review;
 mod supervisor;
 mod syscalls;
+mod tools;
 mod traps;
 mod two_runs;
 mod verify;

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 pub use outcome::{Outcome, Run};
 pub use process::{Background, count_processes, wait_until};
-pub use scratch::{SECRET, Scratch};
+pub use scratch::{SECRET, Scratch, in_scratch};
 
 /// A binary of this workspace, from the folder above the test's own.
 ///

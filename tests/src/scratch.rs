@@ -178,3 +178,15 @@ impl Drop for Scratch {
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(self.folder.path()).output();
     }
 }
+
+/// Runs `test` in a copy of this test process that has a scratch `HOME`, in a scratch project. It
+/// is given that scratch's marker.
+pub fn in_scratch(test: impl FnOnce(&str)) {
+    if let Ok(marker) = std::env::var("SCRATCH_MARKER") {
+        return test(&marker);
+    }
+    let s = Scratch::plain();
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut copy = s.command(std::env::current_exe().unwrap());
+    copy.args(["--exact", &name]).env("SCRATCH_MARKER", s.marker()).run().ok().says("1 passed");
+}
