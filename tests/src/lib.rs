@@ -6,12 +6,14 @@
 mod outcome;
 mod process;
 mod scratch;
+mod web;
 
 use std::path::PathBuf;
 
 pub use outcome::{Outcome, Run};
 pub use process::{Background, count_processes, wait_until};
 pub use scratch::{SECRET, Scratch, in_scratch};
+pub use web::serve_folder;
 
 /// A binary of this workspace, from the folder above the test's own.
 ///

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use sbx::policy::{Options, Setting, parse_backend, parse_count, parse_memory, parse_timeout};
+use sbx::policy::{
+    Options, Setting, parse_backend, parse_count, parse_memory, parse_port, parse_timeout,
+};
 use sbx::{Cost, Network, Protection, Session};
 
 /// Run untrusted commands inside a kernel sandbox.
@@ -39,6 +41,8 @@ pub enum Action {
     Verify(crate::verify::VerifyArgs),
     /// Find out what this host can enforce, and how to mend the rest: exit 0 if all of it
     Doctor(crate::doctor::DoctorArgs),
+    /// Run a command confined, then print the profile lines that its denials call for
+    Learn(crate::learn::LearnArgs),
     /// Try one access, for `verify`
     #[command(hide = true)]
     Probe(crate::verify::ProbeArgs),
@@ -54,28 +58,37 @@ pub enum Action {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// Run SCRIPT with bash (sh where there is none)
-    #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true, conflicts_with = "argv")]
-    pub script: Option<OsString>,
-    /// The program and its arguments, run with no shell
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
-    pub argv: Vec<OsString>,
+    #[command(flatten)]
+    pub command: CommandArgs,
     /// Capture the output and print one JSON report
     #[arg(long)]
     pub json: bool,
     /// Write the JSON report to FILE
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+    /// Record what the command is denied, and print the first few
+    #[arg(long)]
+    pub explain: bool,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+    #[command(flatten)]
+    pub session: SessionArgs,
+}
+
+#[derive(Args)]
+pub struct CommandArgs {
+    /// Run SCRIPT with bash (sh where there is none)
+    #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true, conflicts_with = "argv")]
+    pub script: Option<OsString>,
+    /// The program and its arguments, run with no shell
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
+    pub argv: Vec<OsString>,
     /// Do not judge the command's text first; the sandbox holds either way
     #[arg(long)]
     pub no_gate: bool,
     /// Approve the command if the gate asks; one that it denies is still refused
     #[arg(short, long)]
     pub yes: bool,
-    #[command(flatten)]
-    pub policy: PolicyArgs,
-    #[command(flatten)]
-    pub session: SessionArgs,
 }
 
 #[derive(Args)]
@@ -181,6 +194,18 @@ pub struct PolicyArgs {
     /// The network [default: off]
     #[arg(long)]
     net: Option<Net>,
+    /// Reach a host through the proxy: example.com, *.example.com, example.com:8080, or @npm, @pypi, @crates, @go, @github
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Reach one TCP port of the host's loopback
+    #[arg(long, value_name = "PORT", value_delimiter = ',', value_parser = parse_port)]
+    allow_port: Vec<u16>,
+    /// Let the host reach one TCP port of the run
+    #[arg(long, value_name = "PORT", value_delimiter = ',', value_parser = parse_port)]
+    publish: Vec<u16>,
+    /// Reach one Unix socket of the host
+    #[arg(long, value_name = "PATH")]
+    allow_socket: Vec<PathBuf>,
     /// The time limit: 90, 90s, 5m or none [default: the profile's]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = |text: &str| parse_timeout(text).map(Setting::Timeout))]
     timeout: Option<Setting>,
@@ -221,6 +246,10 @@ impl From<PolicyArgs> for Options {
         settings.extend(args.protect.into_iter().map(Setting::Protect));
         settings.extend(args.unprotect.into_iter().map(Setting::Unprotect));
         settings.extend(args.env.iter().map(|text| Setting::env(text)));
+        settings.extend(args.allow_host.into_iter().map(Setting::AllowHost));
+        settings.extend(args.allow_port.into_iter().map(Setting::AllowPort));
+        settings.extend(args.publish.into_iter().map(Setting::Publish));
+        settings.extend(args.allow_socket.into_iter().map(Setting::AllowSocket));
         settings.extend(args.net.map(|net| match net {
             Net::Off => Setting::Net(Network::Off),
             Net::Host => Setting::Net(Network::Host),

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use sbx::Network;
-use sbx::policy::{self, Access, GuardKind, Host, Policy, Scope};
+use sbx::policy::{self, Access, GuardKind, Host, Scope};
 use serde_json::{Value, json};
 
 use crate::Failure;
@@ -21,7 +21,8 @@ fn swept_host() -> Host {
 }
 
 fn scope(args: PolicyArgs) -> Result<Scope, Failure> {
-    let scope = Scope::new(Policy::load(swept_host(), &args.into())?, Vec::new())?;
+    swept_host();
+    let scope = sbx::Command::new("").options(args.into()).scope()?;
     scope.notices().iter().for_each(|line| say::line(line));
     Ok(scope)
 }
@@ -49,6 +50,15 @@ pub fn policy(args: ShowArgs) -> Result<u8, Failure> {
     ];
     let dropped: Vec<_> = scope.dropped_env().map(|name| name.to_string_lossy()).collect();
     let network = policy.setup().network;
+    let (doors, limits) = (policy.doors(), scope.plan(None).limits);
+    let openings = [
+        ("allow_hosts", json!(doors.hosts.iter().map(|(host, _)| host).collect::<Vec<_>>())),
+        ("allow_ports", json!(doors.ports)),
+        ("publish", json!(doors.published)),
+        ("allow_sockets", policy.sockets().map(Path::to_string_lossy).collect()),
+        ("memory", json!(limits.memory)),
+        ("max_procs", json!(limits.processes)),
+    ];
 
     if args.json {
         let text = |path: &Path| Value::from(path.to_string_lossy());
@@ -56,6 +66,7 @@ pub fn policy(args: ShowArgs) -> Result<u8, Failure> {
             "version": 1, "root": text(policy.root()), "cwd": text(policy.cwd()), "net": network,
             "timeout_seconds": timeout, "dropped_env": dropped, "rules": {},
         });
+        openings.into_iter().for_each(|(name, value)| all[name] = value);
         for (name, entries) in sections {
             all[name] = entries.iter().map(|(path, _)| text(path)).collect();
             all["rules"][name] =
@@ -68,6 +79,9 @@ pub fn policy(args: ShowArgs) -> Result<u8, Failure> {
         format!("root     {}\ncwd      {}\n", quoted(policy.root()), quoted(policy.cwd()));
     writeln!(text, "net      {}", if network == Network::Off { "off" } else { "host" })?;
     writeln!(text, "timeout  {}", timeout.map_or("none".into(), |seconds| format!("{seconds} s")))?;
+    for (name, value) in openings.iter().filter(|(_, it)| !it.is_null() && *it != json!([])) {
+        writeln!(text, "{name:8} {}", printable(&value.to_string()))?;
+    }
     for (name, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
         writeln!(text, "\n{name}")?;
         for (path, rule) in entries {

@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod hook;
 mod install;
+mod learn;
 mod log;
 mod report_file;
 mod rules;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
             Action::Why(args) => explain::why(args),
             Action::Verify(args) => verify::verify(args),
             Action::Doctor(args) => doctor::doctor(&args),
+            Action::Learn(args) => learn::learn(args),
             Action::Probe(args) => verify::probe(&args),
             Action::Trust(args) => explain::trust(&args),
             Action::Hook(args) => hook::hook(args),

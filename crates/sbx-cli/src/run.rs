@@ -7,24 +7,20 @@ use rustix::process::{Signal, getpid, getsid, kill_process};
 use sbx::policy::Options;
 use sbx::{Command, Report, Status, Stdio, Verdict};
 
-use crate::args::RunArgs;
+use crate::args::{CommandArgs, RunArgs};
 use crate::report_file::ReportFile;
 use crate::{FAILED, say};
+
+const SHOWN_DENIALS: usize = 5;
 
 /// Runs the command, reports on it, and returns the exit status.
 pub fn run(args: RunArgs) -> u8 {
     let options = Options::from(args.policy);
     let file = args.report.map(|path| ReportFile::open("--report", &path, &options)).transpose();
-    let mut command = match (&args.script, args.argv.split_first()) {
-        (None, Some((program, arguments))) => Command::new(program).args(arguments).clone(),
-        (script, _) => Command::shell(script.as_deref().unwrap_or_default()),
-    };
-    command.options(options).attach().on_notice(say::line);
-    match (args.no_gate, args.yes) {
-        (true, _) => command.no_gate(),
-        (_, true) => command.yes(),
-        _ => command.on_ask(|verdict| ask(verdict).unwrap_or(false)),
-    };
+    let mut command = command_of(&args.command, options);
+    if args.explain {
+        command.explain();
+    }
     if args.json {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
@@ -39,6 +35,12 @@ pub fn run(args: RunArgs) -> u8 {
         (Err(problem), _) => Report::failed(problem),
         (_, Err(problem)) => Report::failed(problem),
     };
+    if args.explain {
+        report.denials.iter().take(SHOWN_DENIALS).for_each(|denial| say::line(&denial.to_string()));
+        if let Some(more @ 1..) = report.denials.len().checked_sub(SHOWN_DENIALS) {
+            say::line(&format!("and {more} more denials, which --report FILE lists"));
+        }
+    }
     if let Some(error) = &report.error {
         say::line(error);
     }
@@ -54,6 +56,21 @@ pub fn run(args: RunArgs) -> u8 {
             FAILED
         }
     }
+}
+
+/// The command, standing in for this process.
+pub fn command_of(args: &CommandArgs, options: Options) -> Command {
+    let mut command = match (&args.script, args.argv.split_first()) {
+        (None, Some((program, arguments))) => Command::new(program).args(arguments).clone(),
+        (script, _) => Command::shell(script.as_deref().unwrap_or_default()),
+    };
+    command.options(options).attach().on_notice(say::line);
+    match (args.no_gate, args.yes) {
+        (true, _) => command.no_gate(),
+        (_, true) => command.yes(),
+        _ => command.on_ask(|verdict| ask(verdict).unwrap_or(false)),
+    };
+    command
 }
 
 /// Puts the gate's question to the person at the terminal, if there is one.

@@ -30,14 +30,16 @@ pub(crate) struct Waiting {
 
 impl Waiting {
     /// Forks the process, which runs `confine`. `domain` may gain rules until [`Self::release`].
+    /// `has_network` says whether it gets a network of its own.
     pub fn fork(
         domain: &Domain,
+        has_network: bool,
         confine: impl FnOnce(&Channel) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let (channel, theirs) = Channel::pair().step("create a socket pair")?;
         let pid = sbx_sys::fork(|| {
             let init = Channel::from(theirs);
-            let Err(error) = confine(&init).and_then(|()| execute(&init, domain));
+            let Err(error) = confine(&init).and_then(|()| execute(&init, domain, has_network));
             let _ = init.send(&Err::<(), _>(error), &[]);
             125
         });
@@ -45,11 +47,14 @@ impl Waiting {
     }
 
     /// Lets it execute the program, and waits until it is fully confined. The view must be complete.
-    pub fn release(&self, order: &Order) -> Result<(), Error> {
+    /// Returns the counters of its network.
+    pub fn release(&self, order: &Order) -> Result<Vec<OwnedFd>, Error> {
         let fds: Vec<_> = order.stdio.iter().chain(&order.cgroup).map(AsFd::as_fd).collect();
         // If it has failed already, it has said why.
         let _ = self.channel.send(&(&order.plan.program, order.plan.terminal), &fds);
-        self.channel.receive().step("hear from the command")?.0
+        let (confined, counters): (Result<(), Error>, _) =
+            self.channel.receive().step("hear from the command")?;
+        confined.map(|()| counters)
     }
 
     /// Why the program did not start, if it did not. The process must have ended.
@@ -59,7 +64,7 @@ impl Waiting {
 }
 
 /// Waits for the program, and executes it. Returns only on failure.
-fn execute(init: &Channel, domain: &Domain) -> Result<Infallible, Error> {
+fn execute(init: &Channel, domain: &Domain, has_network: bool) -> Result<Infallible, Error> {
     let ((program, terminal), mut fds): ((Program, Terminal), _) =
         init.receive().step("hear from init")?;
     for cgroup in fds.split_off(fds.len().min(3)) {
@@ -82,7 +87,9 @@ fn execute(init: &Channel, domain: &Domain) -> Result<Infallible, Error> {
     chdir(&program.cwd).step_at("start in", &program.cwd)?;
     sbx_sys::close_on_exec_from(3).step("close descriptors")?;
     domain.enter()?;
-    init.send(&Ok::<(), Error>(()), &[]).step("reach init")?;
+    let counters = if has_network { crate::namespaces::counters::open() } else { Vec::new() };
+    init.send(&Ok::<(), Error>(()), &counters.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+        .step("reach init")?;
 
     let (name, arguments) =
         program.argv.split_first().ok_or_else(|| Error::step("start", "no program was named"))?;

@@ -45,6 +45,8 @@ struct Watches {
     host: &'static Path,
     inotify: Option<Inotify>,
     folders: HashMap<WatchDescriptor, PathBuf>,
+    /// Stand-ins, with whether each has been read.
+    masks: HashMap<WatchDescriptor, (PathBuf, bool)>,
 }
 
 impl Guards {
@@ -57,7 +59,12 @@ impl Guards {
         let guards = plan.mounts.iter().filter(|mount| mount.kind.is_guard());
         let guards: BTreeMap<_, _> = guards.map(|it| (it.path.clone(), it.kind.clone())).collect();
         let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
-        let mut watches = Watches { host: host.as_ref(), inotify, folders: HashMap::new() };
+        let mut watches = Watches {
+            host: host.as_ref(),
+            inotify,
+            folders: HashMap::new(),
+            masks: HashMap::new(),
+        };
         // Watch first, so that no replacement falls between a guard and its watch.
         watches.add(guards.keys().chain(&plan.pins));
         let pins = plan.pins.iter().cloned().collect();
@@ -72,6 +79,25 @@ impl Guards {
     /// How often to call [`Self::maintain`], if there is no descriptor to wait on.
     pub fn poll_interval(&self) -> Option<Duration> {
         self.watches.inotify.is_none().then_some(POLL_INTERVAL)
+    }
+
+    /// Notes from now on which of `masks` are read. `view` leads to the command's `/`.
+    pub fn watch_masks(&mut self, view: &str, masks: &[PathBuf]) {
+        let Watches { inotify: Some(inotify), masks: watched, .. } = &mut self.watches else {
+            return;
+        };
+        for mask in masks {
+            let path = Path::new(view).join(mask.strip_prefix("/").unwrap_or(mask));
+            let watch = inotify.add_watch(
+                &path,
+                Changes::IN_ACCESS | Changes::IN_ONESHOT | Changes::IN_DONT_FOLLOW,
+            );
+            watched.extend(watch.map(|it| (it, (mask.clone(), false))));
+        }
+    }
+
+    pub fn read_masks(&self) -> impl Iterator<Item = PathBuf> {
+        self.watches.masks.values().filter(|(_, is_read)| *is_read).map(|(path, _)| path.clone())
     }
 
     pub fn failed_writes(&self) -> Vec<PathBuf> {
@@ -95,6 +121,9 @@ impl Guards {
                     witness.note_removed(path).step_at("record the removal of", path)?;
                 }
                 self.restore(Path::new("/"))?;
+            }
+            if let Some((_, is_read)) = self.watches.masks.get_mut(&event.wd) {
+                *is_read |= event.mask.contains(Changes::IN_ACCESS);
             }
             let (Some(folder), Some(name)) = (self.watches.folders.get(&event.wd), event.name)
             else {

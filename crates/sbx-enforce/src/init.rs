@@ -14,6 +14,7 @@ use nix::unistd::{Pid, tcsetpgrp};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, setpgid, wait};
 
+use crate::attempt::Notes;
 use crate::channel::Channel;
 use crate::command::Waiting;
 use crate::error::Step;
@@ -21,13 +22,13 @@ use crate::guards::Guards;
 use crate::limits::Meter;
 use crate::tree::Tree;
 use crate::witness::Witness;
+use crate::{Attempt, Intent, Setup, Terminal, Usage, namespaces};
 use crate::{Ending, Enforced, Error, Event, Exceeded, GRACE, Outcome, Plan, Request};
-use crate::{Setup, Terminal, Usage};
 
 /// The whole life of init. `socket` leads to the host, and `build` is the backend.
 pub(crate) fn main(
     socket: OwnedFd,
-    build: impl FnOnce(&Channel, &Setup, &Enforced) -> Result<Built, Error>,
+    build: impl FnOnce(&Channel, Brief) -> Result<Built, Error>,
 ) -> i32 {
     let host = Channel::from(socket);
     // Returning kills the namespace, or wakes the warden, so no error leaves a process behind.
@@ -39,6 +40,15 @@ pub(crate) fn main(
         }
     }
     0
+}
+
+/// What a backend starts from.
+pub(crate) struct Brief {
+    pub setup: Setup,
+    pub enforced: Enforced,
+    /// Leads to the host's [`Porter`](crate::Porter).
+    pub porter: Option<Channel>,
+    pub notes: Notes,
 }
 
 /// A plan, with its descriptors.
@@ -67,6 +77,8 @@ pub(crate) struct Built {
     pub process: Waiting,
     pub guards: Guards,
     pub tree: Tree,
+    /// Whether it was to be watched, and cannot be.
+    pub unobserved: bool,
 }
 
 /// A command that has been started.
@@ -77,6 +89,10 @@ struct Run {
     tree: Tree,
     meter: Option<Meter>,
     exceeded: Option<Exceeded>,
+    notes: Notes,
+    unobserved: bool,
+    /// Those of its network, if it has one of its own.
+    counters: Vec<File>,
     process: Waiting,
     terminal: Option<OwnedFd>,
     witness: Witness,
@@ -90,15 +106,18 @@ struct Run {
 impl Run {
     fn start(
         host: &Channel,
-        build: impl FnOnce(&Channel, &Setup, &Enforced) -> Result<Built, Error>,
+        build: impl FnOnce(&Channel, Brief) -> Result<Built, Error>,
     ) -> Result<Self, Error> {
         // The host writes the id maps before it says anything, and needs init dumpable for that.
-        let ((setup, enforced), _): ((Setup, Enforced), _) =
+        let ((setup, enforced), mut fds): ((Setup, Enforced), _) =
             host.receive().step("read the set-up")?;
         let children = detach_from_host()?;
 
-        let Built { order, process, guards, tree } = build(host, &setup, &enforced)?;
-        process.release(&order)?;
+        let notes = Notes::default();
+        let brief =
+            Brief { setup, enforced, porter: fds.pop().map(Channel::from), notes: notes.clone() };
+        let Built { order, process, guards, tree, unobserved } = build(host, brief)?;
+        let counters = process.release(&order)?.into_iter().map(File::from).collect();
         host.send(&Event::Ready, &[]).step("reach the host")?;
 
         let Order { plan, stdio, witness, cgroup } = order;
@@ -111,6 +130,9 @@ impl Run {
             command: process.pid,
             meter: Meter::of(&plan).filter(|_| cgroup.is_none()),
             exceeded: None,
+            notes,
+            unobserved,
+            counters,
             tree,
             guards,
             children,
@@ -246,12 +268,19 @@ impl Run {
         if let Some(error) = self.process.failure() {
             return Err(error);
         }
+        let ending = self.ending.unwrap_or(Ending::Signaled(Signal::SIGKILL as i32));
+        self.guards.read_masks().for_each(|path| self.notes.add(Attempt::File(path, Intent::Read)));
+        if ending != Ending::Exited(0) && namespaces::counters::show_attempt(&self.counters) {
+            self.notes.add(Attempt::Network);
+        }
         let used = getrusage(UsageWho::RUSAGE_CHILDREN).step("read the usage")?;
         let cpu = (used.user_time() + used.system_time()).num_microseconds().unsigned_abs();
         Ok(Outcome {
-            ending: self.ending.unwrap_or(Ending::Signaled(Signal::SIGKILL as i32)),
+            ending,
             timed_out: self.timed_out,
             exceeded: self.exceeded,
+            attempts: self.notes.take(),
+            unobserved: self.unobserved,
             usage: Usage {
                 cpu: Duration::from_micros(cpu),
                 max_rss_kb: used.max_rss().unsigned_abs(),

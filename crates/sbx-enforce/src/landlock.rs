@@ -18,6 +18,8 @@ pub(crate) enum Rights {
     List,
     /// Create sockets.
     Bind,
+    /// Connect to a socket that was bound outside the run.
+    Connect,
     /// Read and execute.
     Read,
     /// Read and write the files that are there, devices included.
@@ -55,6 +57,7 @@ impl Domain {
         let access = match rights {
             Rights::List => ReadDir.into(),
             Rights::Bind => AccessFs::MakeSock.into(),
+            Rights::Connect => ResolveUnix.into(),
             Rights::Read => AccessFs::from_read(self.abi),
             Rights::Use => ReadDir | ReadFile | WriteFile | Truncate | IoctlDev,
             Rights::Write => BitFlags::all() & !(MakeBlock | MakeChar | ResolveUnix),
@@ -83,6 +86,10 @@ impl Domain {
             FileType::Directory => AccessFs::from_all(self.abi),
             _ => AccessFs::from_file(self.abi),
         };
+        if (access & known).is_empty() {
+            // This kernel does not know the right, and so does not deny it.
+            return Ok(());
+        }
         let added = ruleset.add_rule(PathBeneath::new(path, access & known));
         added.map(drop).map_err(|cause| Error::step("add a Landlock rule", cause))
     }

@@ -15,6 +15,7 @@
 //! The plan is pure data, and nothing here decides policy. Init kills the whole tree when the
 //! command ends, when time is up, or when the host's end of the channel closes for any reason.
 
+mod attempt;
 mod broker;
 mod channel;
 mod command;
@@ -26,6 +27,7 @@ mod limits;
 mod message;
 mod namespaces;
 mod plan;
+mod porter;
 mod protection;
 mod sandbox;
 pub mod seccomp;
@@ -33,11 +35,14 @@ mod spawn;
 mod tree;
 mod witness;
 
+pub use attempt::{Attempt, Intent};
+pub use broker::has_receiver;
 pub use error::Error;
 pub use message::{Ending, Event, Exceeded, Outcome, Request, Usage};
 pub use plan::{
     Brokered, Content, Identity, Limits, Mount, MountKind, Network, Plan, Program, Setup, Terminal,
 };
+pub use porter::Porter;
 pub use protection::{Backend, Enforced, Protection};
 pub use sandbox::{GRACE, Handles, Sandbox};
 pub use sbx_sys::landlock_abi;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::os_path;
-use crate::{Content, Error};
+use crate::{Attempt, Content, Error};
 
 /// From the host to a running sandbox.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,6 +56,10 @@ pub struct Outcome {
     pub failed_writes: Vec<PathBuf>,
     /// Whether guards were checked on a timer, because inotify was not to be had.
     pub polled: bool,
+    /// What the run tried and may have been denied, as far as that was noted.
+    pub attempts: Vec<Attempt>,
+    /// Whether [`Setup::explain`](crate::Setup::explain) could not be honoured.
+    pub unobserved: bool,
 }
 
 /// One of the [`Limits`](crate::Limits).

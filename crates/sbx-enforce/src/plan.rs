@@ -21,6 +21,10 @@ pub struct Setup {
     pub run_as: Option<Identity>,
     /// Whether the command may trace its own processes.
     pub ptrace: bool,
+    /// Whether the host will ask for sockets in the run's network. See [`Porter`](crate::Porter).
+    pub porter: bool,
+    /// Whether to watch the command's calls for what it is denied. That slows them.
+    pub explain: bool,
 }
 
 /// Which network a command sees.
@@ -61,6 +65,9 @@ pub struct Plan {
     pub terminal: Terminal,
     /// When to stop the command.
     pub timeout: Option<Duration>,
+    /// The masks of which a read is noted even without [`Setup::explain`].
+    #[serde(with = "os_path::list")]
+    pub watched: Vec<PathBuf>,
     /// Bounds on the whole tree. Init watches them, unless it is given a cgroup that has them.
     pub limits: Limits,
     /// What only the broker needs.
@@ -87,6 +94,8 @@ pub struct Brokered {
     pub reserved: Vec<PathBuf>,
     /// Whether `stat` must describe a mask, not the file behind it. That slows every `stat`.
     pub exact_status: bool,
+    /// The TCP ports of the host's loopback that the run may reach.
+    pub ports: Vec<u16>,
 }
 
 /// A program with its arguments, its whole environment and its working folder.
@@ -148,6 +157,8 @@ pub enum MountKind {
     Symlink(#[serde(with = "os_path")] PathBuf),
     /// A read-only file that the host need not have.
     File(Content),
+    /// The host's Unix socket, which the run may connect to.
+    Socket,
     /// The host's file or tree, read-only.
     Protect,
     /// Other content in place of the host's file.

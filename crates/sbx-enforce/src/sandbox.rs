@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -10,7 +11,7 @@ use nix::unistd::Pid;
 
 use crate::channel::Channel;
 use crate::error::Step;
-use crate::{Backend, Enforced, Error, Event, Plan, Protection, Request, Setup};
+use crate::{Backend, Enforced, Error, Event, Plan, Porter, Protection, Request, Setup};
 use crate::{broker, namespaces, spawn};
 
 /// How long a command has between the signal that asks it to stop and SIGKILL.
@@ -37,6 +38,7 @@ pub struct Sandbox {
     channel: Channel,
     child: Pid,
     enforced: Enforced,
+    porter: Option<Arc<Porter>>,
     /// Whether init has said that it waits for the plan.
     is_ready: Cell<bool>,
 }
@@ -56,10 +58,22 @@ impl Sandbox {
         }
         let enforced = Enforced::negotiate(setup, waived)?;
         let (channel, child) = spawn::init(setup.backend)?;
-        let sandbox = Self { channel, child, enforced, is_ready: Cell::new(false) };
-        on_another_cpu(child, || sandbox.send(&(setup, &sandbox.enforced), &[]))?;
+        let wants_porter = setup.porter && setup.backend == Backend::Namespaces;
+        let (porter, theirs) =
+            wants_porter.then(Porter::pair).transpose().step("create a socket pair")?.unzip();
+        let sandbox = Self {
+            channel,
+            child,
+            enforced,
+            porter: porter.map(Arc::new),
+            is_ready: Cell::new(false),
+        };
+        on_another_cpu(child, || {
+            sandbox.send(&(setup, &sandbox.enforced), theirs.as_ref().map(AsFd::as_fd).as_slice())
+        })?;
         // Where mounts will probably be refused, finding out now saves the caller a scan.
-        if setup.backend == Backend::Namespaces && namespaces::may_be_restricted() {
+        if setup.backend == Backend::Namespaces && (wants_porter || namespaces::may_be_restricted())
+        {
             sandbox.acknowledged()?;
             sandbox.is_ready.set(true);
         }
@@ -69,6 +83,11 @@ impl Sandbox {
     /// What holds for the command, if it starts at all.
     pub fn enforced(&self) -> &Enforced {
         &self.enforced
+    }
+
+    /// The way into the run's network, if one was asked for. A brokered run shares the host's.
+    pub fn porter(&self) -> Option<&Arc<Porter>> {
+        self.porter.as_ref()
     }
 
     /// Applies `plan` and starts its program. A failure to execute that arrives as

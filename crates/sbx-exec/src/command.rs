@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use sbx_policy::{Cost, Host, Options, Policy, Scope, Setting};
 
-use crate::run::Run;
+use crate::run::{Doors, Run};
 use crate::{Backend, Child, Error, Network, Protection, Report, Session, Stdio, Verdict};
 
 /// A command to run in a sandbox, and the policy to run it under.
@@ -30,6 +30,9 @@ pub struct Command {
     pub(crate) deadline: Option<Instant>,
     /// What asked for the run, for the log.
     pub(crate) tool: &'static str,
+    pub(crate) explain: bool,
+    /// Whether there is a proxy even with nothing allowed, so that the names asked for are known.
+    pub(crate) learns: bool,
 }
 
 /// A function of the caller's.
@@ -77,6 +80,8 @@ impl Command {
             cost: Cost::default(),
             deadline: None,
             tool: "run",
+            explain: false,
+            learns: false,
         }
     }
 
@@ -171,6 +176,32 @@ impl Command {
     /// Selects the network.
     pub fn net(&mut self, network: Network) -> &mut Self {
         self.setting(Setting::Net(network))
+    }
+
+    /// Lets the command reach `host` through the proxy: `HOST`, `HOST:PORT`, `*.DOMAIN` or `@GROUP`.
+    pub fn allow_host(&mut self, host: impl Into<String>) -> &mut Self {
+        self.setting(Setting::AllowHost(host.into()))
+    }
+
+    /// Lets it reach one TCP port of the host's loopback.
+    pub fn allow_port(&mut self, port: u16) -> &mut Self {
+        self.setting(Setting::AllowPort(port))
+    }
+
+    /// Lets the host reach one TCP port of the run.
+    pub fn publish(&mut self, port: u16) -> &mut Self {
+        self.setting(Setting::Publish(port))
+    }
+
+    /// Lets the command reach one Unix socket of the host.
+    pub fn allow_socket(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.setting(Setting::AllowSocket(path.as_ref().into()))
+    }
+
+    /// Fills the report's denials from what the command attempts. That slows its file calls.
+    pub fn explain(&mut self) -> &mut Self {
+        self.explain = true;
+        self
     }
 
     /// Sets the time limit, or with `None` removes it.
@@ -280,7 +311,9 @@ impl Command {
     ///
     /// Fails if the options, a policy file or the root is unusable.
     pub fn scope(&self) -> Result<Scope, Error> {
-        Ok(Scope::new(Policy::load(Host::current(), &self.options)?, self.argv.clone())?)
+        let policy = Policy::load(Host::current(), &self.options)?;
+        Doors::of(&policy, false)?;
+        Ok(Scope::new(policy, self.argv.clone())?)
     }
 
     /// Runs the command to its end. By default it inherits the standard streams.

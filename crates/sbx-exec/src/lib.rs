@@ -30,6 +30,7 @@ mod error;
 #[cfg(feature = "tokio")]
 mod future;
 mod gate;
+mod learn;
 pub mod log;
 mod report;
 pub mod review;
@@ -42,6 +43,7 @@ pub use child::Child;
 pub use command::Command;
 pub use error::Error;
 pub use gate::Gate;
+pub use learn::Proposal;
 pub use report::{Denial, Limiter, Report, SandboxReport, Status, Stream, Usage};
 pub use sbx_enforce::{Backend, Network, Protection};
 pub use sbx_gate::{Decision, Rule, Verdict, catalogue};

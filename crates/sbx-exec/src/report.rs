@@ -132,12 +132,15 @@ pub struct Usage {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Denial {
-    /// What kind of access it was, such as `write`.
+    /// `read`, `write`, `masked`, `protected`, `network` or `syscall`.
     pub kind: String,
     /// To what.
     pub target: String,
-    /// The flag that would allow it.
+    /// The narrowest flag that would allow it. Empty if none would.
     pub fix: String,
+    /// The same as a setting, unless that would lift a guard.
+    #[serde(skip)]
+    pub grant: Option<sbx_policy::Setting>,
 }
 
 impl std::fmt::Display for Denial {

@@ -25,7 +25,12 @@ pub(crate) fn plan(scope: &Scope, temp: &Path) -> Brokered {
     // Git trusts the size that `stat` gives, and would take these files to be changed or cut short.
     let exact_status = findings.guards.values().any(|it| it.kind == GuardKind::IndexVersion)
         || findings.files.keys().any(|path| findings.is_hidden(path));
-    Brokered { temp: temp.into(), reserved: reserved(scope), exact_status }
+    Brokered {
+        temp: temp.into(),
+        reserved: reserved(scope),
+        exact_status,
+        ports: scope.policy.doors().ports.clone(),
+    }
 }
 
 /// The absent protected names that the host is most likely to obey before the run ends. Those

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::expand::escape_glob;
 use crate::pattern::{Effect, Pattern};
-use crate::{Access, Error, GuardKind, Scope, resolve};
+use crate::{Access, Error, GuardKind, Policy, Scope, resolve};
 
 /// What a run may do with one path.
 #[derive(Debug, Clone)]
@@ -94,6 +94,19 @@ impl Scope {
             || self.policy.files.iter().any(|file| file == path)
             || (self.grants.is_searched(path)
                 && (self.future_guard(path).is_some() || will_be_masked()))
+    }
+
+    /// Whether a pattern would mask or protect the real `path`, or a folder above it, if that were
+    /// granted.
+    pub fn is_sensitive(&self, path: &Path) -> bool {
+        let Policy { masks, redactions, protections, .. } = &self.policy;
+        let is_selected = |it: &Path| {
+            let decided = [masks, redactions, protections]
+                .map(|all| all.decide(it, it.is_dir(), "/".as_ref()));
+            it.ends_with(".git")
+                || decided.into_iter().flatten().any(|pattern| pattern.effect.selects())
+        };
+        self.is_guarded(path) || path.ancestors().any(is_selected)
     }
 
     /// What the real `path` reads as in a run, if not as itself.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use crate::git::{self, Repository};
@@ -49,6 +50,8 @@ pub(crate) struct Grants {
     writable: Vec<PathBuf>,
     /// The repository that the root belongs to.
     pub repository: Option<Repository>,
+    /// The host's sockets that may be reached.
+    pub sockets: BTreeSet<PathBuf>,
 }
 
 impl Grants {
@@ -72,6 +75,16 @@ impl Grants {
             for (path, origin) in paths {
                 grants.add_named(policy, path, access, origin)?;
             }
+        }
+        for (path, origin) in &policy.sockets {
+            let resolved = grants.resolve_named(policy, path, origin)?;
+            if !resolved.kind.is_some_and(|kind| kind.is_socket()) {
+                return Err(Error::invalid(
+                    origin,
+                    format!("{}: it is no Unix socket", path.display()),
+                ));
+            }
+            grants.sockets.insert(resolved.path);
         }
         for (path, origin) in &policy.system {
             grants.add_optional(policy, path, &format!("a system folder ({origin})"));
@@ -169,6 +182,18 @@ impl Grants {
         access: Access,
         origin: &Origin,
     ) -> Result<(), Error> {
+        let real = self.resolve_named(policy, path, origin)?.path;
+        self.add_searched(&real, access, &origin.to_string());
+        Ok(())
+    }
+
+    /// Resolves a path that the user has named, and keeps the symlinks on the way.
+    fn resolve_named(
+        &mut self,
+        policy: &Policy,
+        path: &Path,
+        origin: &Origin,
+    ) -> Result<Resolved, Error> {
         let refuse =
             |problem: String| Error::invalid(origin, format!("{}: {problem}", path.display()));
         let resolved = resolve(path).map_err(|cause| refuse(cause.to_string()))?;
@@ -178,9 +203,8 @@ impl Grants {
             return Err(refuse("it does not exist; create it first, or grant its folder".into()));
         }
         check_place(policy, &resolved.path).map_err(refuse)?;
-        self.links.extend(resolved.links);
-        self.add_searched(&resolved.path, access, &origin.to_string());
-        Ok(())
+        self.links.extend(resolved.links.clone());
+        Ok(resolved)
     }
 
     /// Adds the rest of the checkout around the root, and git's folders where they lie elsewhere.

@@ -32,12 +32,15 @@ mod sweep;
 mod toolchains;
 mod view;
 
+pub use config::doors::Doors;
 pub use config::expand::escape_glob;
 pub use config::gate::{GateLine, GatePolicy, GateSetting, Standing};
 pub use config::review::{Cost, Need, ReviewPolicy};
 pub use config::setting::{Origin, Setting};
 pub use config::trust::{Trusted, trust};
-pub use config::units::{parse_backend, parse_count, parse_memory, parse_size, parse_timeout};
+pub use config::units::{
+    parse_backend, parse_count, parse_memory, parse_port, parse_size, parse_timeout,
+};
 pub use error::Error;
 pub use explain::Explanation;
 pub use grants::{Access, Grant};

@@ -11,7 +11,8 @@ use crate::config::layers;
 use crate::environment::EnvRules;
 use crate::pattern::{Effect, Pattern, Patterns};
 use crate::{
-    Error, GateLine, GatePolicy, Host, Origin, ReviewPolicy, Setting, parse_backend, resolve, root,
+    Doors, Error, GateLine, GatePolicy, Host, Origin, ReviewPolicy, Setting, parse_backend,
+    resolve, root,
 };
 
 /// What the caller asks for.
@@ -63,6 +64,8 @@ pub struct Policy {
     pub(crate) limits: Limits,
     test_command: Vec<OsString>,
     review: ReviewPolicy,
+    doors: Doors,
+    pub(crate) sockets: Vec<(PathBuf, Origin)>,
 }
 
 impl Policy {
@@ -82,6 +85,11 @@ impl Policy {
         }
         for setting in &options.settings {
             policy.apply(setting.clone(), Origin::Flag(setting.flag()), &root)?;
+        }
+        policy.doors.expand_groups()?;
+        if let (Network::Host, Some((_, origin))) = (policy.network, policy.doors.hosts.first()) {
+            let problem = "with `--net host` nothing is filtered, so allowing a host would mislead; drop one of the two";
+            return Err(Error::invalid(origin, problem));
         }
         Ok(policy)
     }
@@ -159,6 +167,8 @@ impl Policy {
             limits: Limits::default(),
             test_command: Vec::new(),
             review: ReviewPolicy::default(),
+            doors: Doors::default(),
+            sockets: Vec::new(),
         }
     }
 
@@ -197,6 +207,16 @@ impl Policy {
         &self.test_command
     }
 
+    /// The openings in the network.
+    pub fn doors(&self) -> &Doors {
+        &self.doors
+    }
+
+    /// The Unix sockets of the host that a run may reach, as they were named.
+    pub fn sockets(&self) -> impl Iterator<Item = &Path> {
+        self.sockets.iter().map(|(path, _)| path.as_path())
+    }
+
     /// How tool calls are reviewed.
     pub fn review(&self) -> &ReviewPolicy {
         &self.review
@@ -230,7 +250,14 @@ impl Policy {
     /// What a sandbox can be prepared from.
     pub fn setup(&self) -> Setup {
         let backend = self.backend.unwrap_or(Backend::Namespaces);
-        Setup { backend, network: self.network, run_as: self.run_as, ptrace: self.ptrace }
+        Setup {
+            backend,
+            network: self.network,
+            run_as: self.run_as,
+            ptrace: self.ptrace,
+            porter: false,
+            explain: false,
+        }
     }
 
     /// Applies one setting. Its anchored patterns start at `base`.
@@ -314,6 +341,11 @@ impl Policy {
             Setting::Judge(words) => self.review.judge = words,
             Setting::JudgeTimeout(time) => self.review.judge_timeout = time,
             Setting::JudgeCost(cost) => self.review.judge_cost = cost,
+            Setting::AllowHost(host) => self.doors.hosts.push((host, origin.clone())),
+            Setting::HostGroup(name, hosts) => drop(self.doors.groups.insert(name, hosts)),
+            Setting::AllowPort(port) => self.doors.ports.push(port),
+            Setting::Publish(port) => self.doors.published.push(port),
+            Setting::AllowSocket(it) => self.sockets.push(path(&it)?),
         }
         Ok(())
     }
@@ -363,6 +395,11 @@ impl Policy {
             | Setting::KeepEnv(_)
             | Setting::SharedCaches(_)
             | Setting::Judge(_)
+            | Setting::AllowHost(_)
+            | Setting::HostGroup(..)
+            | Setting::AllowPort(_)
+            | Setting::Publish(_)
+            | Setting::AllowSocket(_)
             | Setting::AllowMissing(_) => true,
         }
     }

@@ -122,6 +122,12 @@ impl Scope {
             mounts: view::mounts(self, console),
             pins: view::pins(self).into_iter().map(Into::into).collect(),
             limits: self.policy.limits,
+            watched: (self.guards().filter(|(path, it)| {
+                it.kind == GuardKind::Masked && self.grants.is_searched(path)
+            }))
+            .take(32)
+            .map(|(path, _)| path.into())
+            .collect(),
             brokered: self.temp.as_ref().map(|temp| brokered::plan(self, temp)).unwrap_or_default(),
             ..Plan::default()
         }

@@ -33,6 +33,8 @@ pub(crate) fn mounts(scope: &Scope, console: Option<&Path>) -> Vec<Mount> {
         }),
     );
 
+    view.extend(grants.sockets.iter().map(|path| (path.clone(), MountKind::Socket)));
+
     // What sbx makes up has no place in a tree of the host, unless a guard has emptied that.
     let is_free = |path: &Path| {
         let is_kernels = path.starts_with("/proc")
@@ -64,7 +66,8 @@ pub(crate) fn mounts(scope: &Scope, console: Option<&Path>) -> Vec<Mount> {
         view.entry(folder).or_insert(MountKind::Folder);
     }
 
-    let guards = findings.guards.iter().map(|(path, guard)| match (guard.kind, &guard.content) {
+    let guards = findings.guards.iter().filter(|(path, _)| !grants.sockets.contains(*path));
+    let guards = guards.map(|(path, guard)| match (guard.kind, &guard.content) {
         (GuardKind::Hidden, _) => (path.clone(), MountKind::Hide),
         (_, Some(content)) => {
             (path.clone(), MountKind::Mask(scope.as_shown(path, content.clone())))

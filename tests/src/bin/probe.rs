@@ -44,6 +44,13 @@ fn attempt(arguments: &[&str]) -> io::Result<()> {
         ["abstract", name] => {
             drop(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?)
         }
+        ["greet", port] => {
+            let server = TcpListener::bind(local(port))?;
+            println!("listening");
+            server.accept()?.0.write_all(b"hello")?;
+            // A relay needs the run to last until the greeting has passed.
+            io::stdin().read_line(&mut String::new())?;
+        }
         ["pair-to", path] => drop(UnixDatagram::pair()?.0.send_to(b"x", path)?),
         ["own-streams", path] => own_streams(path)?,
         ["own-sockets", path] => own_streams(path).and_then(|()| own_datagrams(path))?,

@@ -20,6 +20,8 @@ use crate::seccomp::{
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Features {
     pub ptrace: bool,
+    /// Whether denials are noted.
+    pub explain: bool,
     /// Whether the network is off.
     pub offline: bool,
     /// Whether Landlock keeps signals inside the run.
@@ -243,6 +245,6 @@ pub(super) fn filter(features: Features) -> std::result::Result<Vec<Instruction>
     let notified = brokered(features).map(|row| (row.number, row.when)).collect();
     let passed = [PASSED, if features.exact_status { &[] } else { STATUS_FROM_CWD }].concat();
     let stages = vec![(libc::SECCOMP_RET_ALLOW, passed), (libc::SECCOMP_RET_USER_NOTIF, notified)];
-    let program = seccomp::compile_with(features.ptrace, refused, stages)?;
-    Ok(program.into_iter().map(|step| (step.code, step.jt, step.jf, step.k)).collect())
+    let program = seccomp::compile_with(features.ptrace, features.explain, refused, stages)?;
+    Ok(super::instructions(program))
 }

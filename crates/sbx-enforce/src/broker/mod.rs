@@ -17,8 +17,10 @@ mod blocking;
 mod caller;
 mod calls;
 mod files;
+mod intents;
 mod ipc;
 mod net;
+mod observer;
 mod processes;
 mod server;
 mod warden;
@@ -33,16 +35,18 @@ use sbx_sys::Listener;
 use self::belongings::Journal;
 use self::calls::Features;
 use self::files::{Files, Map};
+pub use self::net::has_receiver;
+pub(crate) use self::observer::{observe, submit};
 use self::server::{Gate, Server};
 pub(crate) use self::warden::ward;
 use crate::channel::Channel;
 use crate::command::{self, Waiting};
 use crate::error::Step;
 use crate::guards::Guards;
-use crate::init::{Built, Order};
+use crate::init::{Brief, Built, Order};
 use crate::landlock::Domain;
 use crate::tree::Tree;
-use crate::{Enforced, Error, Network, Protection, Setup};
+use crate::{Error, Network, Protection};
 
 /// Why no listener can be installed.
 pub(crate) const NESTED: &str = "this process is already under a seccomp supervisor, such as \
@@ -80,8 +84,7 @@ impl Broker {
 /// Builds the sandbox, in the broker's main thread.
 fn build(
     host: &Channel,
-    setup: &Setup,
-    enforced: &Enforced,
+    Brief { setup, enforced, notes, .. }: Brief,
     (journal, warden): (Journal, process::Pid),
 ) -> Result<Built, Error> {
     if !enforced.has(Protection::Syscalls) {
@@ -102,9 +105,10 @@ fn build(
         scoped_signals: has_landlock && enforced.landlock_abi >= 6,
         borrows: caller::can_borrow(),
         exact_status: false,
+        explain: setup.explain,
         has_terminal: false,
     };
-    let (mut outer, mut inner) = (Domain::new(enforced)?, Domain::new(enforced)?);
+    let (mut outer, mut inner) = (Domain::new(&enforced)?, Domain::new(&enforced)?);
 
     let order = Order::receive(host)?;
     let plan = &order.plan;
@@ -117,14 +121,22 @@ fn build(
     // The command's domain must lie within the broker's, or it could trace the broker.
     outer.enter()?;
 
-    let process = Waiting::fork(&inner, |broker| confine(broker, features))?;
+    let process = Waiting::fork(&inner, false, |broker| confine(broker, features))?;
     let listener = take_listener(&process, features)?;
     // The command keeps the caller's limit. The broker holds files and sockets for all of the run.
     let maximum = process::getrlimit(Resource::Nofile).maximum;
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    let files = Files::new(map, plan, journal.clone(), features)?;
-    let gate = Server::new(files, journal.clone(), enforced, features).spawn(listener)?;
-    Ok(Built { order, process, guards, tree: Tree::Brokered(Broker { gate, journal, warden }) })
+    let files = Files::new(map, plan, journal.clone(), features, notes)?;
+    let gate =
+        Server::new(files, journal.clone(), &enforced, features, plan.brokered.ports.clone())
+            .spawn(listener)?;
+    Ok(Built {
+        order,
+        process,
+        guards,
+        tree: Tree::Brokered(Broker { gate, journal, warden }),
+        unobserved: false,
+    })
 }
 
 /// Puts the command's process under the filter, and offers the listener to the broker.
@@ -162,4 +174,8 @@ fn take_listener(command: &Waiting, features: Features) -> Result<Listener, Erro
     })?;
     command.channel.send(&(), &[]).step("reach the command")?;
     Ok(listener.into())
+}
+
+fn instructions(program: seccompiler::BpfProgram) -> Vec<sbx_sys::Instruction> {
+    program.into_iter().map(|step| (step.code, step.jt, step.jf, step.k)).collect()
 }

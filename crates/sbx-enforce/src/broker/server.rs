@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -19,10 +20,12 @@ use super::blocking::{self, Work};
 use super::caller::Caller;
 use super::calls::{self, Features};
 use super::files::Files;
+use super::intents::{self, Aim};
 use super::ipc::Ipc;
 use super::net::Net;
+use crate::attempt::Notes;
 use crate::error::Step;
-use crate::{Enforced, Error};
+use crate::{Attempt, Enforced, Error, seccomp};
 
 /// How a call ends, if not with an error.
 pub(super) enum Reply {
@@ -71,10 +74,16 @@ impl Gate {
 }
 
 impl Server {
-    pub fn new(files: Files, journal: Journal, enforced: &Enforced, features: Features) -> Self {
+    pub fn new(
+        files: Files,
+        journal: Journal,
+        enforced: &Enforced,
+        features: Features,
+        ports: Vec<u16>,
+    ) -> Self {
         // Names that every process of the host shares get this in front.
         let prefix = files.unique_name();
-        let net = Net::new(prefix.clone(), enforced.clone(), features);
+        let net = Net::new(prefix.clone(), enforced.clone(), features, ports);
         Self { net, ipc: Ipc::new(prefix, journal), files, features }
     }
 
@@ -100,21 +109,63 @@ impl Server {
     fn serve(mut self, listener: &Arc<Listener>, gate: &Gate) {
         let handlers: HashMap<_, _> =
             calls::brokered(self.features).map(|row| (row.number, row.handle)).collect();
-        loop {
-            let call = match listener.receive() {
-                Ok(call) => call,
-                Err(_) if is_deserted(listener) => return,
-                Err(_) => continue,
-            };
-            let caller = Caller { listener: listener.clone(), call };
+        while let Some(caller) = next_call(listener) {
             gate.is_busy.store(true, SeqCst);
-            if !gate.is_closed.load(SeqCst) {
-                let handle = handlers.get(&call.number).ok_or(Errno::NOSYS);
-                answer(&caller, handle.and_then(|handle| handle(&mut self, &caller)));
+            let Features { explain, ptrace, .. } = self.features;
+            if !gate.is_closed.load(SeqCst)
+                && !(explain && refuse_by_table(&caller, ptrace, &self.files.notes))
+            {
+                let handle = handlers.get(&caller.call.number).ok_or(Errno::NOSYS);
+                let reply = handle.and_then(|handle| handle(&mut self, &caller));
+                if let (true, Err(cause)) = (explain, &reply) {
+                    self.note_failure(&caller, *cause);
+                }
+                answer(&caller, reply);
             }
             gate.is_busy.store(false, SeqCst);
         }
     }
+
+    fn note_failure(&self, caller: &Caller, cause: Errno) {
+        let is_refusal = [
+            Errno::NOENT,
+            Errno::ROFS,
+            Errno::ACCESS,
+            Errno::BUSY,
+            Errno::XDEV,
+            Errno::CONNREFUSED,
+        ]
+        .contains(&cause);
+        for aim in is_refusal.then(|| intents::aims(caller, "/".as_ref())).into_iter().flatten() {
+            if let Aim::File(path, intent) = aim
+                && !self.files.is_own_entry(&path)
+                && intents::is_feasible(&path, intent, Path::exists)
+            {
+                self.files.notes.add(Attempt::File(path, intent));
+            }
+        }
+    }
+}
+
+/// Waits for a call, unless there can be no more.
+pub(super) fn next_call(listener: &Arc<Listener>) -> Option<Caller> {
+    loop {
+        match listener.receive() {
+            Ok(call) => return Some(Caller { listener: listener.clone(), call }),
+            Err(_) if is_deserted(listener) => return None,
+            Err(_) => {}
+        }
+    }
+}
+
+/// Notes and refuses a call of the seccomp table. Returns whether it is one.
+pub(super) fn refuse_by_table(caller: &Caller, ptrace: bool, notes: &Notes) -> bool {
+    let rule = seccomp::reportable(ptrace, caller.call.number, &caller.call.arguments);
+    rule.inspect(|rule| {
+        notes.add(Attempt::Call { name: rule.name.into(), tracing: rule.tracing });
+        caller.listener.answer(caller.call.id, Err(rule.errno));
+    })
+    .is_some()
 }
 
 /// Whether no process is under the filter any more.

@@ -21,9 +21,8 @@ pub(crate) fn ward(socket: OwnedFd) -> io::Result<()> {
     let journal = Journal::new()?;
 
     let inheritance = (journal.clone(), warden);
-    let broker = sbx_sys::fork(|| {
-        init::main(socket, |host, setup, enforced| super::build(host, setup, enforced, inheritance))
-    })?;
+    let broker =
+        sbx_sys::fork(|| init::main(socket, |host, brief| super::build(host, brief, inheritance)))?;
     let ending = waitpid(broker, None);
     tree::kill_descendants();
     if ending != Ok(WaitStatus::Exited(broker, 0)) {

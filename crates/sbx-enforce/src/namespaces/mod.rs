@@ -9,6 +9,7 @@
 //! /sealed    the same, read-only: what is bound into the view
 //! ```
 
+pub(crate) mod counters;
 mod devices;
 
 mod ids;
@@ -33,10 +34,10 @@ use crate::channel::Channel;
 use crate::command::{self, Waiting};
 use crate::error::Step;
 use crate::guards::Guards;
-use crate::init::{self, Built, Order};
+use crate::init::{self, Brief, Built, Order};
 use crate::landlock::Domain;
 use crate::tree::Tree;
-use crate::{Enforced, Error, Network, Protection, Setup, seccomp};
+use crate::{Enforced, Error, Network, Protection, Setup, broker, porter, seccomp};
 
 const HOST: &str = "/host";
 pub(crate) const VIEW: &str = "/view";
@@ -62,39 +63,61 @@ pub(crate) fn fork_init(socket: OwnedFd) -> Result<Pid, Error> {
 }
 
 /// Builds the sandbox, in init.
-fn build(host: &Channel, setup: &Setup, enforced: &Enforced) -> Result<Built, Error> {
+fn build(host: &Channel, Brief { setup, enforced, porter, notes }: Brief) -> Result<Built, Error> {
     // None of this needs the plan, which the host is working out meanwhile.
-    let mut domain = Domain::new(enforced)?;
+    let mut domain = Domain::new(&enforced)?;
     let mut view = enter(&mut domain).map_err(Error::no_namespaces)?;
-    let process = Waiting::fork(&domain, |_| {
+    // Making a network takes long, so it is left to the command's process unless init needs it too.
+    let (early, late) = if porter.is_some() {
+        (setup.network, Network::Host)
+    } else {
+        (Network::Host, setup.network)
+    };
+    enter_network(early).map_err(Error::no_namespaces)?;
+    let process = Waiting::fork(&domain, setup.network == Network::Off, |init| {
         rustix::process::umask(view.umask);
-        confine(setup, enforced)
+        enter_network(late).map_err(Error::no_namespaces)?;
+        confine(init, &setup, &enforced)
     })?;
     devices::populate(&mut view, &mut domain)
-        .and_then(|()| proc::populate(&mut view, setup, &mut domain))
+        .and_then(|()| proc::populate(&mut view, &setup, &mut domain))
         .map_err(Error::no_namespaces)?;
+    if let Some(porter) = porter {
+        std::thread::Builder::new()
+            .spawn(move || porter::serve(&porter))
+            .step("start the porter")?;
+    }
 
     let order = Order::receive(host)?;
     let plan = &order.plan;
     order.stdio.iter().for_each(|stream| domain.allow_stream(stream.as_fd()));
-    let guards = Guards::install(plan, HOST, || view.apply(plan, &mut domain))?;
+    let mut guards = Guards::install(plan, HOST, || view.apply(plan, &mut domain))?;
+    guards.watch_masks(VIEW, &plan.watched);
+    let is_observed = setup.explain
+        && enforced.has(Protection::Syscalls)
+        && broker::observe(&process, &setup, plan, notes, [VIEW, HOST])?;
     if let (Some(count), None) = (plan.limits.processes, &order.cgroup) {
-        // The kernel counts per user namespace, init included, and exempts root.
-        let count = Some(u64::from(count) + 1);
+        // The kernel counts per user namespace, init's threads included, and exempts root.
+        let count = Some(u64::from(count) + 1 + u64::from(setup.porter) + u64::from(is_observed));
         let pid = rustix::process::Pid::from_raw(process.pid.as_raw());
         let _ = prlimit(pid, Resource::Nproc, Rlimit { current: count, maximum: count });
     }
-    Ok(Built { order, process, guards, tree: Tree::Namespace })
+    Ok(Built {
+        order,
+        process,
+        guards,
+        tree: Tree::Namespace,
+        unobserved: setup.explain && !is_observed,
+    })
 }
 
 /// Confines the command's process, as far as that does not depend on the plan.
-fn confine(setup: &Setup, enforced: &Enforced) -> Result<(), Error> {
-    enter_network(setup.network).map_err(Error::no_namespaces)?;
+fn confine(init: &Channel, setup: &Setup, enforced: &Enforced) -> Result<(), Error> {
     // What lies above the view stays behind, with the capability that could return to it.
     chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
     command::drop_privileges(setup.run_as)?;
     // The filter comes last, because it forbids some of the calls above.
-    if enforced.has(Protection::Syscalls) {
+    if enforced.has(Protection::Syscalls) && !(setup.explain && broker::submit(init, setup)?) {
         seccompiler::apply_filter(&seccomp::compile(setup.ptrace)?)
             .map_err(|cause| Error::step("apply the seccomp filter", cause))?;
     }

@@ -65,7 +65,13 @@ impl View {
     /// Adds the entries and the pins of `plan`.
     pub(super) fn apply(mut self, plan: &Plan, domain: &mut Domain) -> Result<Self, Error> {
         for mount in &plan.mounts {
+            // A watch cannot tell apart the masks that share a file.
+            let shared =
+                plan.watched.contains(&mount.path).then(|| std::mem::take(&mut self.stand_ins));
             self.add(mount, domain)?;
+            if let Some(shared) = shared {
+                self.stand_ins = shared;
+            }
         }
         self.seal().step("make the view read-only")?;
         // Pin last, or the binds above would copy the pins into the view.
@@ -99,6 +105,7 @@ impl View {
                 let flags = if path == Path::new("/dev/console") { NO_SETUID } else { INERT };
                 (self.copy_of_host(source, flags | READ_ONLY)?, Rights::Read)
             }
+            MountKind::Socket => (self.copy_of_host(path, INERT | READ_ONLY)?, Rights::Connect),
             MountKind::Scratch => {
                 let tree = mounting::create("tmpfs", &[("mode", "1777")], INERT)?;
                 self.own_devices.push(fstat(&tree)?.st_dev);

@@ -51,6 +51,17 @@ pub enum Condition {
 }
 
 impl Condition {
+    fn holds(self, arguments: &[u64; 6]) -> bool {
+        let low = |index: u8| arguments[usize::from(index)] as u32;
+        match self {
+            Self::Is(index, value) => low(index) == value,
+            Self::IsNot(index, value) => low(index) != value,
+            Self::Has(index, bits) => low(index) & bits == bits,
+            Self::Masked(index, mask, value) => low(index) & mask == value,
+            Self::Points(index) => arguments[usize::from(index)] != 0,
+        }
+    }
+
     fn compile(self) -> Result<SeccompCondition, BackendError> {
         let (index, operator, value) = match self {
             Self::Is(index, value) => (index, SeccompCmpOp::Eq, value),
@@ -70,23 +81,37 @@ pub(crate) type Case = (u32, &'static [Condition]);
 
 /// Compiles the table into one program.
 pub(crate) fn compile(ptrace: bool) -> Result<BpfProgram, Error> {
-    compile_with(ptrace, [], Vec::new())
+    compile_with(ptrace, false, [], Vec::new())
 }
 
 /// Compiles the table and `more` refusals. A call that none refuses gets the verdict of the first
-/// of `stages` that lists it.
+/// of `stages` that lists it. With `explain`, a listener must give the errno of each [`reportable`] call.
 pub(crate) fn compile_with(
     ptrace: bool,
+    explain: bool,
     more: impl IntoIterator<Item = &'static Rule>,
     stages: Vec<(u32, Vec<Case>)>,
 ) -> Result<BpfProgram, Error> {
     let mut refusals: BTreeMap<u32, Vec<Case>> = BTreeMap::new();
-    for rule in TABLE.iter().chain(more).filter(|rule| !(rule.tracing && ptrace)) {
-        let verdict = libc::SECCOMP_RET_ERRNO | rule.errno.unsigned_abs();
+    let rules = TABLE
+        .iter()
+        .map(|it| (it, explain && it.errno != libc::ENOSYS))
+        .chain(more.into_iter().map(|it| (it, false)));
+    for (rule, is_reported) in rules.filter(|(rule, _)| !(rule.tracing && ptrace)) {
+        let refusal = libc::SECCOMP_RET_ERRNO | rule.errno.unsigned_abs();
+        let verdict = if is_reported { libc::SECCOMP_RET_USER_NOTIF } else { refusal };
         refusals.entry(verdict).or_default().push((rule.number, rule.when));
     }
     assemble(refusals.into_iter().chain(stages))
         .map_err(|cause| Error::step("compile the seccomp filter", cause))
+}
+
+/// The rule that refuses a call, unless that only tells a program to try an older one.
+pub(crate) fn reportable(ptrace: bool, number: u32, arguments: &[u64; 6]) -> Option<&'static Rule> {
+    let applies = |rule: &&Rule| {
+        rule.number == number && rule.errno != libc::ENOSYS && !(rule.tracing && ptrace)
+    };
+    TABLE.iter().filter(applies).find(|rule| rule.when.iter().all(|it| it.holds(arguments)))
 }
 
 fn assemble(stages: impl Iterator<Item = (u32, Vec<Case>)>) -> Result<BpfProgram, BackendError> {

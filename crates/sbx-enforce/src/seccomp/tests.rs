@@ -80,3 +80,14 @@ fn other_architectures_and_newer_calls_do_not() {
         assert_eq!(got, SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs());
     }
 }
+
+#[test]
+fn a_call_that_goes_to_the_listener_is_refused_there() {
+    let program = compile_with(false, true, [], Vec::new()).unwrap();
+    for rule in TABLE {
+        let arguments = rule.example(40).map(|argument| argument | 0xdead << 32);
+        let got = verdict(&program, native(&program), rule.number, arguments);
+        let errno = reportable(false, rule.number, &arguments).map(|it| it.errno);
+        assert_eq!(errno, (got == libc::SECCOMP_RET_USER_NOTIF).then_some(rule.errno), "{rule:?}");
+    }
+}

@@ -1,6 +1,5 @@
 //! The ceilings and the gate before a run, and the log after it.
 
-use std::ffi::OsString;
 use std::time::Instant;
 
 use sbx_policy::Policy;
@@ -52,19 +51,22 @@ pub(crate) fn refusal(verdict: Verdict, way_on: &str) -> Error {
 
 /// The command as a person would write it.
 fn text_of(command: &Command) -> String {
-    let word = |word: &OsString| match word.to_string_lossy() {
-        plain
-            if !plain.is_empty()
-                && plain.chars().all(|it| it.is_alphanumeric() || "/._-+,:@%=".contains(it)) =>
-        {
-            plain.into()
-        }
-        text => format!("'{}'", text.replace('\'', r"'\''")),
-    };
     match &command.script {
         Some(script) => script.to_string_lossy().into(),
-        None => command.argv.iter().map(word).collect::<Vec<String>>().join(" "),
+        None => command
+            .argv
+            .iter()
+            .map(|it| quoted(&it.to_string_lossy()))
+            .collect::<Vec<_>>()
+            .join(" "),
     }
+}
+
+/// `text` as one word of a shell command.
+pub(super) fn quoted(text: &str) -> String {
+    let is_plain = !text.is_empty()
+        && text.chars().all(|it| it.is_alphanumeric() || "/._-+,:@%=".contains(it));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 pub(super) fn log(policy: &Policy, command: &Command, result: Result<&Report, &Error>) {

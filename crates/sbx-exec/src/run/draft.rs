@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use sbx_enforce::{Ending, Exceeded, Limits, Outcome, Sandbox};
+use sbx_enforce::{Attempt, Ending, Exceeded, Limits, Outcome, Sandbox};
 use sbx_policy::{Scope, Swept};
+use sbx_proxy::Refusal;
 
 use super::capture::Capture;
 use super::cgroup::Cgroup;
+use super::denials;
 use super::supervise::Interruption;
 use crate::command::Listener;
 use crate::{Denial, Report, Status, Usage};
@@ -47,6 +49,35 @@ impl Draft {
             self.notice(&format!("cannot keep all of {name}: {cause}"));
         }
         *if name == "stdout" { &mut self.report.stdout } else { &mut self.report.stderr } = stream;
+    }
+
+    /// Lists what was denied. Unless the run was to be explained, only the proxy's refusals are
+    /// known in full, and the rest is a hint for a run that failed.
+    pub fn note_denials(
+        &mut self,
+        scope: &Scope,
+        attempts: Vec<Attempt>,
+        refusals: Vec<Refusal>,
+        explain: bool,
+    ) {
+        const MAX_DENIALS: usize = 100;
+        let has_failed = !self.report.success() && self.report.status != Status::Cancelled;
+        let mut found: Vec<_> = refusals.into_iter().map(denials::of_refusal).collect();
+        let attempts = attempts
+            .into_iter()
+            .filter(|it| if explain { *it != Attempt::Network } else { has_failed });
+        let attempted = attempts.filter_map(|it| denials::of_attempt(scope, it));
+        let certain = found.len();
+        found.extend(attempted);
+        if let Some(hint) = denials::hint(&found).filter(|_| has_failed && !explain) {
+            self.notice(&hint);
+        }
+        let listed = &mut self.report.denials;
+        for denial in found.into_iter().take(if explain { usize::MAX } else { certain }) {
+            if listed.len() < MAX_DENIALS && !listed.contains(&denial) {
+                listed.push(denial);
+            }
+        }
     }
 
     /// Says which limit the run met, if any.
@@ -103,10 +134,14 @@ impl Draft {
                 "{target} is protected, so a change to it was not saved (allow it with {fix})"
             ));
             self.report.denials.push(Denial {
-                kind: "write".into(),
+                kind: "protected".into(),
                 target: target.to_string(),
                 fix,
+                grant: None,
             });
+        }
+        if outcome.unobserved {
+            self.notice("denials could not be watched, since this process is under a seccomp supervisor already");
         }
         if outcome.polled {
             self.notice("inotify was not available, so masks were checked every 50 ms (raise fs.inotify.max_user_instances)");

@@ -3,6 +3,8 @@
 mod admission;
 mod capture;
 mod cgroup;
+mod denials;
+mod doors;
 mod draft;
 mod signals;
 mod supervise;
@@ -13,13 +15,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Gid, Uid, fchown, fstatfs};
-use sbx_enforce::{Backend, Ending, GRACE, Handles, Identity, Limits, Sandbox};
+use sbx_enforce::{
+    Attempt, Backend, Ending, GRACE, Handles, Identity, Intent, Limits, Sandbox, Setup,
+};
 use sbx_policy::{Host, Policy, Record, Scope, Swept};
+use sbx_proxy::Proxy;
 use tracing::debug;
 
 pub(crate) use self::admission::refusal;
 use self::capture::Capture;
 use self::cgroup::Cgroup;
+pub(crate) use self::doors::Doors;
 use self::draft::Draft;
 use self::signals::Signals;
 use self::supervise::Supervisor;
@@ -35,6 +41,7 @@ pub(crate) struct Run {
     sandbox: Sandbox,
     record: Record,
     cgroup: Option<Cgroup>,
+    proxy: Option<Proxy>,
     limits: Limits,
     /// The host's ends of piped streams.
     pipes: [Option<OwnedFd>; 3],
@@ -88,7 +95,9 @@ impl Run {
     /// Starts the command on the policy's backend. If that fails, nothing has run.
     fn launch(command: &Command, policy: Policy, mut draft: Draft) -> Result<Self, Error> {
         // The sandbox builds its namespaces while the root is being scanned.
-        let sandbox = Sandbox::prepare(&policy.setup(), policy.waived())?;
+        let mut doors = Doors::of(&policy, command.learns)?;
+        let setup = Setup { porter: doors.is_some(), explain: command.explain, ..policy.setup() };
+        let sandbox = Sandbox::prepare(&setup, policy.waived())?;
         let scope = Scope::new(policy, command.argv.clone())?;
         debug!(guards = scope.guards().count(), "scanned the root");
 
@@ -107,10 +116,15 @@ impl Run {
                 (Some(Duration::from_millis(left.as_millis() as u64)), "--max-seconds");
         }
 
+        if let Some(doors) = &mut doors {
+            doors.open(policy, sandbox.porter(), &mut plan)?;
+        }
         let record = Record::begin(&scope, &draft.report.id)?;
         // Up to here a signal may simply end sbx, which keeps a long scan interruptible.
         let signals = command.attached.then(Signals::divert).transpose();
         let signals = signals.map_err(Error::system("watch for signals"))?;
+        // After that, so that its thread does not take the signals.
+        let proxy = doors.map(Doors::serve).transpose()?.flatten();
         let started = Instant::now();
         let cgroup = Cgroup::create(plan.limits, &draft.report.id);
         let limiter = if cgroup.is_some() { Limiter::Cgroup } else { Limiter::Supervised };
@@ -140,6 +154,7 @@ impl Run {
             // A stream that was given by descriptor must close with the run's last process.
             command: Command { stdio: Default::default(), ..command.clone() },
             timeout_flag,
+            proxy,
             cgroup,
             limits: plan.limits,
         })
@@ -201,13 +216,34 @@ impl Run {
             draft.add_stream(capture, name);
         }
         let result = match outcome {
-            Ok(outcome) => {
-                let exceeded = outcome.exceeded;
+            Ok(mut outcome) => {
+                let (exceeded, attempts) =
+                    (outcome.exceeded, std::mem::take(&mut outcome.attempts));
                 draft.conclude(&scope, outcome, interruption, (self.timeout, self.timeout_flag));
                 draft.note_limits(self.limits, exceeded, self.cgroup.as_ref());
+                let refusals = self.proxy.as_ref().map(Proxy::take_refusals).unwrap_or_default();
+                draft.note_denials(&scope, attempts, refusals, self.command.explain);
                 Ok(draft.finish(&swept))
             }
-            Err(cause) => Err(Error::Run { cause, report: Box::new(draft.report) }),
+            Err(cause) => {
+                // A program that is not found may be on the host, outside the grants.
+                let program = scope
+                    .policy()
+                    .cwd()
+                    .join(self.command.argv.first().unwrap_or(&Default::default()));
+                if self.command.explain
+                    && program.is_file()
+                    && matches!(cause, sbx_enforce::Error::NotFound(_))
+                {
+                    draft.note_denials(
+                        &scope,
+                        vec![Attempt::File(program, Intent::Read)],
+                        Vec::new(),
+                        true,
+                    );
+                }
+                Err(Error::Run { cause, report: Box::new(draft.report) })
+            }
         };
         admission::log(scope.policy(), &self.command, result.as_ref());
         result

@@ -104,7 +104,7 @@ fn describe(report: &Report) -> String {
             );
         }
     }
-    for denial in &report.denials {
+    for denial in report.denials.iter().take(10) {
         let _ = writeln!(text, "sbx: {denial}");
     }
     report.notices.iter().fold(text, |text, line| format!("{text}sbx: {line}\n"))

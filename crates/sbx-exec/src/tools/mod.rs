@@ -34,7 +34,7 @@ pub use self::call::{Call, Edit};
 use self::place::Place;
 use crate::command::Admission;
 use crate::review::Reviewer;
-use crate::run::{Run, refusal};
+use crate::run::{Doors, Run, refusal};
 use crate::{Command, Decision, Error, Gate, Reservation, Session, Verdict};
 
 /// The six tools. Clones share what they remember, and may be called from any thread.
@@ -90,6 +90,7 @@ impl Tools {
         let policy = Policy::load(Host::current(), &options)?;
         Gate::new(policy.host().clone(), &options, policy.gate(), true)?;
         Reviewer::new(&policy)?;
+        Doors::of(&policy, false)?;
         let root = policy.root().to_path_buf();
         options.cwd = Some(if options.cwd.is_some() { policy.cwd().into() } else { root.clone() });
         options.root = Some(root.clone());
@@ -202,7 +203,7 @@ impl Tools {
                 return Ok((Action::File, Verdict::default()));
             }
         };
-        command.options(options).timeout(call.timeout()?);
+        command.options(options).timeout(call.timeout()?).explain();
         (command.tool, command.session) = (call.name(), self.session.clone());
         Ok((
             Action::Run(Box::new(command)),

@@ -1,5 +1,6 @@
 //! Profiles and config files, as lists of settings.
 
+pub(crate) mod doors;
 pub(crate) mod expand;
 pub(crate) mod gate;
 pub(crate) mod layers;

@@ -8,7 +8,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expand::Variables;
-use super::units::{parse_backend, parse_count, parse_memory, parse_size, parse_timeout};
+use super::units::{
+    parse_backend, parse_count, parse_memory, parse_port, parse_size, parse_timeout,
+};
 use crate::{Error, GateSetting, Origin, Setting};
 
 /// The newest format that this release reads.
@@ -23,6 +25,7 @@ enum Form {
     Patterns(fn(OsString) -> Setting),
     /// Strings that are taken as they stand.
     Words(fn(&str) -> Result<Setting, String>),
+    Ports(fn(u16) -> Setting),
     /// A program and its arguments.
     Command(fn(Vec<OsString>) -> Setting),
     /// Handled by name.
@@ -62,6 +65,11 @@ const KEYS: &[(&str, Form)] = &[
     ("backend", Form::Scalar(|text| parse_backend(text).map(Setting::Backend))),
     ("memory", Form::Scalar(|text| parse_memory(text).map(Setting::Memory))),
     ("max_procs", Form::Scalar(|text| parse_count(text).map(Setting::MaxProcs))),
+    ("host_groups", Form::Special),
+    ("allow_hosts", Form::Words(|host| Ok(Setting::AllowHost(host.into())))),
+    ("allow_ports", Form::Ports(Setting::AllowPort)),
+    ("publish", Form::Ports(Setting::Publish)),
+    ("allow_sockets", Form::Paths(Setting::AllowSocket)),
     ("test_command", Form::Command(Setting::TestCommand)),
     ("review_read", Form::Scalar(|text| text.parse().map(Setting::ReviewRead))),
     ("review_write", Form::Scalar(|text| text.parse().map(Setting::ReviewWrite))),
@@ -185,6 +193,29 @@ impl Source<'_> {
                     Ok(())
                 })?;
                 add(value, Ok(make(words)))
+            }
+            (Form::Ports(make), _) => {
+                let wrong = || {
+                    self.error(
+                        value,
+                        format!("`{key}` must be a list of ports, as in {key} = [5432]"),
+                    )
+                };
+                let ports = value.get_ref().as_array().ok_or_else(wrong)?;
+                ports
+                    .iter()
+                    .try_for_each(|port| add(port, parse_port(self.scalar(key, port)?).map(make)))
+            }
+            (Form::Special, "host_groups") => {
+                let wrong = || self.error(value, "`host_groups` must be a table of lists".into());
+                value.get_ref().as_table().ok_or_else(wrong)?.iter().try_for_each(|(name, list)| {
+                    let mut hosts = Vec::new();
+                    self.each(name.get_ref(), list, |_, host| {
+                        hosts.push(host.into());
+                        Ok(())
+                    })?;
+                    add(list, Ok(Setting::HostGroup(name.get_ref().to_string(), hosts)))
+                })
             }
             (Form::Special, "env") => self.each(key, value, |at, text| {
                 add(

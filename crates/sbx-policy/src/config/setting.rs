@@ -87,6 +87,16 @@ pub enum Setting {
     JudgeTimeout(Duration),
     /// What to reserve for each of its answers.
     JudgeCost(Cost),
+    /// A host to reach through the proxy, or `@` and the name of a group of them.
+    AllowHost(String),
+    /// A group of hosts, by name.
+    HostGroup(String, Vec<String>),
+    /// A port of the host's loopback to reach.
+    AllowPort(u16),
+    /// A port of the run to show on the host's loopback.
+    Publish(u16),
+    /// A Unix socket of the host to reach.
+    AllowSocket(PathBuf),
 }
 
 impl Setting {
@@ -102,6 +112,8 @@ impl Setting {
         match self {
             Self::Timeout(_) => "--timeout",
             Self::Net(_) => "--net",
+            Self::AllowHost(_) => "--allow-host",
+            Self::AllowSocket(_) => "--allow-socket",
             Self::Backend(_) => "--backend",
             Self::Memory(_) => "--memory",
             Self::MaxProcs(_) => "--max-procs",

@@ -62,6 +62,18 @@ pub fn parse_count(text: &str) -> Result<Option<u32>, String> {
     }
 }
 
+/// Reads a TCP port.
+///
+/// # Errors
+///
+/// Returns a message for anything but 1 to 65535.
+pub fn parse_port(text: &str) -> Result<u16, String> {
+    text.parse()
+        .ok()
+        .filter(|port| *port > 0)
+        .ok_or_else(|| format!("`{text}` is no port; write 1 to 65535"))
+}
+
 /// Reads `auto`, `namespaces` or `broker`.
 ///
 /// # Errors

@@ -30,6 +30,8 @@ pub(in crate::broker) enum Access {
     Mask(Arc<Content>),
     /// Read this, whatever the host has.
     File(Arc<Content>),
+    /// Connect to the socket.
+    Socket,
     /// Follow it to this target.
     Link(PathBuf),
     /// Read what everybody may: `/proc`, outside the folders of processes.
@@ -127,7 +129,7 @@ impl Map {
                 Rights::Use if path == Path::new("/dev/pts") => {
                     command.allow(&object.fd, *rights)?
                 }
-                Rights::Use => {}
+                Rights::Use | Rights::Connect => {}
                 _ => command.allow(&object.fd, Rights::Read)?,
             }
         }
@@ -149,6 +151,15 @@ impl Map {
 
     pub(super) fn node(&self, path: &Path) -> Option<Node> {
         self.table().nodes.get(path.as_os_str()).cloned()
+    }
+
+    /// What holds for the real `path`, if all that is in shared folders is the run's own.
+    pub fn access(&self, path: &Path) -> Access {
+        let mut nodes = path.ancestors().map(|it| self.node(it)).enumerate();
+        match nodes.find_map(|(distance, node)| Some((distance, node?.access))) {
+            Some((0, access)) => access,
+            nearest => nearest.map_or(Access::Absent, |(_, access)| access.below()),
+        }
     }
 
     /// The guard or pin that `inode` is.
@@ -212,6 +223,7 @@ impl Table {
             }
             MountKind::Bind { source, .. } => self.grant(source, Access::Read, Rights::Read),
             MountKind::Scratch => self.grant(path, Access::Shared, Rights::Write),
+            MountKind::Socket => self.grant(path, Access::Socket, Rights::Connect),
             MountKind::Folder => self.set(path, Access::Way),
             MountKind::Symlink(target) => self.set(path, Access::Link(target.clone())),
             MountKind::File(content) => self.set(path, Access::File(content.clone().into())),

@@ -26,6 +26,7 @@ use self::stand_in::{StandIns, Workshop};
 pub(super) use self::walk::{Leaf, Name, Target};
 use super::belongings::{Belonging, Journal};
 use super::calls::Features;
+use crate::attempt::Notes;
 use crate::error::Step;
 use crate::{Error, Plan};
 
@@ -43,10 +44,17 @@ pub(super) struct Files {
     reserved: HashSet<PathBuf>,
     workshop: Workshop,
     stand_ins: StandIns,
+    pub notes: Notes,
 }
 
 impl Files {
-    pub fn new(map: Map, plan: &Plan, journal: Journal, features: Features) -> Result<Self, Error> {
+    pub fn new(
+        map: Map,
+        plan: &Plan,
+        journal: Journal,
+        features: Features,
+        notes: Notes,
+    ) -> Result<Self, Error> {
         let temp = &plan.brokered.temp;
         let folder = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let mut files = Self {
@@ -57,6 +65,7 @@ impl Files {
             own_entries: HashMap::new(),
             own_terminals: HashMap::new(),
             stand_ins: StandIns::default(),
+            notes,
             temp: temp.clone(),
             map,
             features,
@@ -71,6 +80,11 @@ impl Files {
     /// A short name that no other run has.
     pub fn unique_name(&self) -> Vec<u8> {
         [self.temp.file_name().unwrap_or_default().as_bytes(), b"-"].concat()
+    }
+
+    /// Whether `path` is spelt as part of something that the run has put in a shared folder.
+    pub fn is_own_entry(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.own_entries.contains_key(above))
     }
 
     /// Records what the run has at `path`, which lies directly in a shared folder.

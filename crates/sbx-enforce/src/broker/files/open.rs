@@ -11,6 +11,7 @@ use super::{Access, Files, Leaf, Name, Object, Target};
 use crate::broker::caller::Caller;
 use crate::broker::server::{DONE, Reply, errno};
 use crate::tree::Status;
+use crate::{Attempt, Intent};
 
 /// The files of a process that change nothing outside it.
 const PROCESS_SETTINGS: [&str; 7] =
@@ -59,10 +60,12 @@ impl Files {
         let file = match &place.access {
             Access::Link(_) => return Err(Errno::LOOP),
             Access::Mask(content) | Access::File(content) => {
+                self.note_mask(&place);
                 let stand_in = self.stand_ins.file(content)?;
                 self.reopen(&stand_in, flags)?
             }
             Access::Way => {
+                self.note_mask(&place);
                 let listing = self.workshop.listing(&self.map, &place.path)?;
                 self.reopen(&listing.fd, flags)?
             }
@@ -85,6 +88,10 @@ impl Files {
             _ => self.reopen(&place.object()?.fd, flags)?,
         };
         Ok(hand_over(file, flags))
+    }
+
+    fn note_mask(&self, place: &Place) {
+        self.notes.add(Attempt::File(place.path.clone(), Intent::Read));
     }
 
     /// Decides whether the run may read and write what is at `place`.
@@ -114,6 +121,9 @@ impl Files {
             }
             Access::Shared | Access::Device | Access::Terminal | Access::Multiplexer => Ok(()),
             Access::Absent | Access::Foreign => Err(Errno::NOENT),
+            Access::Socket => {
+                refuse_if(reads || !place.object()?.kind().is_socket(), Errno::ACCESS)
+            }
             _ => refuse_if(writes, Errno::ROFS),
         }
     }

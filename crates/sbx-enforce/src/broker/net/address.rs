@@ -8,7 +8,7 @@ use rustix::net::netlink::SocketAddrNetlink;
 use crate::broker::caller::Caller;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Address {
+pub(in crate::broker) enum Address {
     Internet(SocketAddr),
     Path(Vec<u8>),
     /// Without its leading NUL.
@@ -52,7 +52,7 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N]> {
 }
 
 /// `address` with an explicit loopback address, if it means this machine's loopback.
-pub(super) fn on_loopback(mut address: SocketAddr) -> Option<SocketAddr> {
+pub(in crate::broker) fn on_loopback(mut address: SocketAddr) -> Option<SocketAddr> {
     match (address.ip(), address.ip().to_canonical()) {
         (_, host) if host.is_loopback() => {}
         (_, host) if !host.is_unspecified() => return None,

@@ -10,6 +10,7 @@ mod send;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{IpAddr, Ipv6Addr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
@@ -21,15 +22,16 @@ use rustix::net::{
     self, AddressFamily, Protocol, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType, sockopt,
 };
 
-use self::address::{Address, on_loopback};
+pub(super) use self::address::{Address, on_loopback};
 use self::held::{Held, inode};
 use self::ports::Ports;
+pub use self::ports::has_receiver;
 use super::caller::Caller;
 use super::calls::Features;
-use super::files::{Files, Inode, Leaf, Name, Object};
+use super::files::{Access, Files, Inode, Leaf, Name, Object};
 use super::server::{DONE, Reply, errno};
-use crate::Enforced;
 use crate::landlock::{Domain, Rights};
+use crate::{Attempt, Enforced};
 
 pub(super) struct Net {
     prefix: Vec<u8>,
@@ -39,6 +41,8 @@ pub(super) struct Net {
     ports: Ports,
     /// The socket files that the run has bound.
     own_files: HashSet<Inode>,
+    /// The ports of the host that it may reach.
+    granted: Vec<u16>,
 }
 
 /// An address that the run may reach.
@@ -49,9 +53,9 @@ struct Destination {
 }
 
 impl Net {
-    pub fn new(prefix: Vec<u8>, enforced: Enforced, features: Features) -> Self {
+    pub fn new(prefix: Vec<u8>, enforced: Enforced, features: Features, granted: Vec<u16>) -> Self {
         let (held, ports, own_files) = Default::default();
-        Self { prefix, enforced, features, held, ports, own_files }
+        Self { prefix, enforced, features, held, ports, own_files, granted }
     }
 
     pub fn create(&mut self, family: i32, kind: i32, protocol: i32) -> Result<Reply> {
@@ -179,6 +183,9 @@ impl Net {
             Address::Unspecified if is_udp => return Ok(DONE),
             // Its later sends have no address to check, and the port may be the host's by then.
             Address::Internet(address) if is_udp => {
+                if on_loopback(address).is_none() || address.port() == ports::DNS {
+                    files.notes.add(Attempt::Address(address));
+                }
                 let address = on_loopback(address).ok_or(Errno::NETUNREACH)?;
                 return silence(&socket)
                     .and_then(|()| net::connect(&socket, &address))
@@ -219,9 +226,19 @@ impl Net {
     ) -> Result<Destination> {
         let (address, file) = match address {
             Address::Internet(address) if self.features.offline => {
-                let address = on_loopback(address).ok_or(Errno::NETUNREACH)?;
-                if !self.ports.serves(sockopt::socket_type(socket)?, address) {
-                    return Err(Errno::CONNREFUSED);
+                let refuse = |errno| {
+                    files.notes.add(Attempt::Address(address));
+                    errno
+                };
+                let address = on_loopback(address).ok_or_else(|| refuse(Errno::NETUNREACH))?;
+                let kind = sockopt::socket_type(socket)?;
+                let is_usual = [IpAddr::from([127, 0, 0, 1]), Ipv6Addr::LOCALHOST.into()]
+                    .contains(&address.ip().to_canonical());
+                let is_granted = is_usual
+                    && kind == SocketType::STREAM
+                    && self.granted.contains(&address.port());
+                if !is_granted && !self.ports.serves(kind, address) {
+                    return Err(refuse(Errno::CONNREFUSED));
                 }
                 (address.as_any(), None)
             }
@@ -229,7 +246,9 @@ impl Net {
             Address::Path(text) => {
                 let place =
                     files.find(caller, &Name { base: libc::AT_FDCWD, text }, Leaf::Followed)?.place;
-                if !self.own_files.contains(&place.object()?.inode()) {
+                if !self.own_files.contains(&place.object()?.inode())
+                    && !matches!(place.access, Access::Socket)
+                {
                     return Err(Errno::CONNREFUSED);
                 }
                 (SocketAddrUnix::new(place.object()?.handle())?.as_any(), place.object)

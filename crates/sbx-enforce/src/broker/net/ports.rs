@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
@@ -12,7 +13,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use super::held::inode;
 
 /// Containers redirect this port of the loopback to a resolver, whoever listens on it.
-const DNS: u16 = 53;
+pub(super) const DNS: u16 = 53;
 
 #[derive(Default)]
 pub(super) struct Ports {
@@ -45,11 +46,12 @@ impl Ports {
     /// For each socket that could receive at `address`, whether it is the run's.
     fn owners(&self, kind: SocketType, address: SocketAddr) -> Vec<bool> {
         let host = address.ip().to_canonical();
-        let covering = receivers(kind, address.port()).filter(|(bound, inode)| {
-            let is_dual = bound.is_ipv6() && self.sockets.get(inode) != Some(&false);
-            *bound == host
-                || (bound.is_unspecified() && (bound.is_ipv4() == host.is_ipv4() || is_dual))
-        });
+        let covering =
+            receivers("/proc/net".as_ref(), kind, address.port()).filter(|(bound, inode)| {
+                let is_dual = bound.is_ipv6() && self.sockets.get(inode) != Some(&false);
+                *bound == host
+                    || (bound.is_unspecified() && (bound.is_ipv4() == host.is_ipv4() || is_dual))
+            });
         covering.map(|(_, inode)| self.sockets.contains_key(&inode)).collect()
     }
 
@@ -75,20 +77,24 @@ impl Ports {
     }
 }
 
-/// The address and the inode of every socket on the host that receives on `port`.
-fn receivers(kind: SocketType, port: u16) -> impl Iterator<Item = (IpAddr, u64)> {
+/// Whether any socket receives on `port` in the network whose tables are in `folder`.
+pub fn has_receiver(folder: &Path, port: u16) -> bool {
+    [SocketType::STREAM, SocketType::DGRAM]
+        .into_iter()
+        .any(|kind| receivers(folder, kind, port).next().is_some())
+}
+
+/// The address and the inode of every such socket.
+fn receivers(folder: &Path, kind: SocketType, port: u16) -> impl Iterator<Item = (IpAddr, u64)> {
     const LISTENING: &str = "0A";
     let is_tcp = kind == SocketType::STREAM;
-    let tables = if is_tcp {
-        ["/proc/net/tcp", "/proc/net/tcp6"]
-    } else {
-        ["/proc/net/udp", "/proc/net/udp6"]
-    };
-    let rows = tables.into_iter().flat_map(File::open).flat_map(move |table| {
-        let rows = BufReader::new(table).lines().map_while(std::result::Result::ok).skip(1);
-        // Listeners come first.
-        rows.take_while(move |row| !is_tcp || row.split_whitespace().nth(3) == Some(LISTENING))
-    });
+    let tables = if is_tcp { ["tcp", "tcp6"] } else { ["udp", "udp6"] };
+    let rows =
+        tables.into_iter().flat_map(|name| File::open(folder.join(name))).flat_map(move |table| {
+            let rows = BufReader::new(table).lines().map_while(std::result::Result::ok).skip(1);
+            // Listeners come first.
+            rows.take_while(move |row| !is_tcp || row.split_whitespace().nth(3) == Some(LISTENING))
+        });
     rows.filter_map(|row| parse(&row))
         .filter(move |(it, _)| it.port() == port)
         .map(|(it, inode)| (it.ip(), inode))

@@ -1,0 +1,163 @@
+//! The smallest profile that covers what a run was denied.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use sbx_policy::{Scope, Setting};
+
+use crate::{Command, Decision, Denial, Error, Gate, Report};
+
+/// Folders of the home folder that hold every program's data.
+const CROWDED: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
+
+/// What `sbx learn` proposes. Displayed, it is the lines of a profile.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The run that it was learnt from.
+    pub report: Report,
+    /// The settings that cover the denials.
+    pub settings: Vec<Setting>,
+    /// The denials that are never proposed, such as those of secrets.
+    pub withheld: Vec<Denial>,
+    home: PathBuf,
+}
+
+impl Command {
+    /// Runs the command as [`Self::status`] does, and works out what would have let it through.
+    /// Nothing is allowed that was not before, and nothing is saved.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::status`], except that a program outside the grants is a denial.
+    pub fn learn(&self) -> Result<Proposal, Error> {
+        let report =
+            Self { explain: true, learns: true, ..self.clone() }.status().or_else(|error| {
+                match &error {
+                    Error::Run { report, .. } if !report.denials.is_empty() => {
+                        Ok(Report::from(&error))
+                    }
+                    _ => Err(error),
+                }
+            })?;
+        let scope = self.scope()?;
+        let judge = Judge {
+            gate: Gate::load(scope.policy().host().clone(), &self.options)?,
+            scope: &scope,
+        };
+        let (mut reads, mut writes, mut settings, mut withheld) =
+            (BTreeSet::new(), BTreeSet::new(), Vec::new(), Vec::new());
+        for denial in &report.denials {
+            let target = scope.policy().root().join(&denial.target);
+            match denial.grant.clone() {
+                // Python does without its caches.
+                _ if target.iter().any(|name| name == "__pycache__") => {}
+                Some(Setting::Read(path)) if judge.may_read(&path) => reads.extend([path]),
+                Some(Setting::Write(path))
+                    if judge.may_write(&path) && judge.may_write(&target) =>
+                {
+                    writes.extend([path])
+                }
+                // Behind a socket there is often all of the user's power.
+                None | Some(Setting::Read(_) | Setting::Write(_) | Setting::AllowSocket(_)) => {
+                    withheld.push(denial.clone())
+                }
+                Some(setting) => settings.extend(Some(setting).filter(|it| !settings.contains(it))),
+            }
+        }
+        let writes = merge(writes, |folder| judge.may_write(folder));
+        let mut reads = merge(reads, |folder| judge.may_read(folder));
+        reads.retain(|path| !writes.iter().any(|tree| path.starts_with(tree)));
+        settings.extend(
+            reads.into_iter().map(Setting::Read).chain(writes.into_iter().map(Setting::Write)),
+        );
+        Ok(Proposal { report, settings, withheld, home: scope.policy().host().real_home().into() })
+    }
+}
+
+struct Judge<'a> {
+    scope: &'a Scope,
+    gate: Gate,
+}
+
+impl Judge<'_> {
+    fn may_read(&self, path: &Path) -> bool {
+        let policy = self.scope.policy();
+        let home = policy.host().real_home();
+        let is_wide = [home, policy.root(), "/var/tmp".as_ref(), "/dev/shm".as_ref()]
+            .iter()
+            .any(|it| it.starts_with(path))
+            || CROWDED.iter().any(|name| home.join(name) == path)
+            || path.parent() == Some("/".as_ref()) && path.is_dir();
+        let is_secret = self.gate.check_argv(&["cat".as_ref(), path]).decision > Decision::Allow;
+        !is_wide && !is_secret && path.to_str().is_some() && !self.scope.is_sensitive(path)
+    }
+
+    /// The host executes what is in system folders, toolchains and the home folder's dot files.
+    fn may_write(&self, path: &Path) -> bool {
+        let is_installed = self.scope.grants().any(|(tree, grant)| {
+            (path.starts_with(tree) || tree.starts_with(path))
+                && ["a system folder", "a toolchain"].iter().any(|it| grant.rule.starts_with(it))
+        });
+        let is_dot_file =
+            path.parent() == Some(self.scope.policy().host().real_home()) && !path.is_dir();
+        self.may_read(path)
+            && !is_installed
+            && !is_dot_file
+            && self.gate.check_write_in(None, path, None).decision < Decision::Deny
+    }
+}
+
+/// Replaces siblings with their folder where that is allowed, and drops what another path covers.
+fn merge(paths: BTreeSet<PathBuf>, allows: impl Fn(&Path) -> bool) -> BTreeSet<PathBuf> {
+    let mut children: BTreeMap<&Path, usize> = BTreeMap::new();
+    paths
+        .iter()
+        .filter(|it| !it.is_dir())
+        .filter_map(|it| it.parent())
+        .for_each(|it| *children.entry(it).or_default() += 1);
+    let folders = children.into_iter().filter(|(folder, count)| *count > 1 && allows(folder));
+    let all: BTreeSet<PathBuf> =
+        folders.map(|(folder, _)| folder.into()).chain(paths.iter().cloned()).collect();
+    all.iter()
+        .filter(|path| !path.ancestors().skip(1).any(|above| all.contains(above)))
+        .cloned()
+        .collect()
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = |path: &Path| {
+            let short =
+                path.strip_prefix(&self.home).map_or(path.into(), |it| Path::new("~").join(it));
+            string(&short.to_string_lossy().replace('$', "$$"))
+        };
+        let mut lists: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for setting in &self.settings {
+            let (key, value) = match setting {
+                Setting::Read(it) => ("read", path(it)),
+                Setting::Write(it) => ("write", path(it)),
+                Setting::AllowHost(host) => ("allow_hosts", string(host)),
+                Setting::AllowPort(port) => ("allow_ports", port.to_string()),
+                _ => {
+                    writeln!(f, "ptrace = true")?;
+                    continue;
+                }
+            };
+            lists.entry(key).or_default().push(value);
+        }
+        lists.iter().try_for_each(|(key, values)| writeln!(f, "{key} = [{}]", values.join(", ")))
+    }
+}
+
+/// `text` as a TOML string that no terminal would act on.
+fn string(text: &str) -> String {
+    let escape = |it: char| match it {
+        '"' | '\\' => format!("\\{it}"),
+        ' '..='~' => it.into(),
+        _ if it.is_alphanumeric() => it.into(),
+        _ => format!("\\U{:08x}", u32::from(it)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

@@ -1,0 +1,114 @@
+//! From what a run attempted to what it was denied, and the narrowest flag that allows that.
+
+use std::net::SocketAddr;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+use sbx_enforce::{Attempt, Intent, has_receiver};
+use sbx_policy::{GuardKind, Scope, Setting};
+use sbx_proxy::{Host, Refusal, Target};
+
+use super::admission::quoted;
+use crate::Denial;
+
+/// The fix when the name that was wanted is not known.
+const ANY_HOST: &str = "--allow-host HOST";
+
+pub(super) fn of_refusal(refusal: Refusal) -> Denial {
+    denial(
+        "network",
+        refusal.target,
+        refusal.entry.map(|it| ("--allow-host", it.clone(), Setting::AllowHost(it))),
+    )
+}
+
+pub(super) fn of_attempt(scope: &Scope, attempt: Attempt) -> Option<Denial> {
+    let unnamed =
+        |target: &str| Denial { fix: ANY_HOST.into(), ..denial("network", target.into(), None) };
+    match attempt {
+        Attempt::File(path, intent) => of_file(scope, &path, intent),
+        Attempt::Address(address) if address.port() == 53 => Some(unnamed("a DNS lookup")),
+        Attempt::Address(address) => of_address(address),
+        Attempt::Network => Some(unnamed("the network")),
+        Attempt::Call { name, tracing } => {
+            let fix = if tracing { "--profile workspace" } else { "" };
+            Some(Denial {
+                fix: fix.into(),
+                grant: tracing.then_some(Setting::Ptrace(true)),
+                ..denial("syscall", name, None)
+            })
+        }
+        _ => None,
+    }
+}
+
+fn of_address(address: SocketAddr) -> Option<Denial> {
+    let (host, port) = (address.ip().to_canonical(), address.port());
+    let target = Target { host: Host::Address(host), port };
+    let fix = match host.is_loopback() || host.is_unspecified() {
+        // With nobody listening, it would have failed anyway.
+        true => has_receiver("/proc/net".as_ref(), port)
+            .then(|| ("--allow-port", port.to_string(), Setting::AllowPort(port)))?,
+        false => ("--allow-host", target.entry(), Setting::AllowHost(target.entry())),
+    };
+    Some(denial("network", target.to_string(), Some(fix)))
+}
+
+fn of_file(scope: &Scope, path: &Path, intent: Intent) -> Option<Denial> {
+    // Removing a symlink is about the link, wherever it leads.
+    let link_folder = path.parent().filter(|_| intent == Intent::Move && path.is_symlink());
+    let answer = scope.explain(link_folder.unwrap_or(path)).ok()?;
+    let (real, status) = (&answer.path, answer.path.metadata().ok());
+    let target = scope.relative(real).display().to_string();
+    let grant = |flag, path: &Path, make: fn(_) -> Setting| {
+        Some((flag, path.display().to_string(), make(path.into())))
+    };
+    if intent == Intent::Connect {
+        let is_socket = status?.file_type().is_socket();
+        return is_socket.then(|| {
+            denial("network", target, grant("--allow-socket", real, Setting::AllowSocket))
+        });
+    }
+    let changes = matches!(intent, Intent::Write | Intent::Create | Intent::Move);
+    let (flag, value) = answer.fix.clone()?;
+    let lifted = |kind| {
+        Some(Denial {
+            fix: format!("{flag} {}", quoted(&value.to_string_lossy())),
+            ..denial(kind, target.clone(), None)
+        })
+    };
+    match answer.guard {
+        Some(GuardKind::Protected) if changes => lifted("protected"),
+        // A settings file without its credentials is meant to be read.
+        Some(GuardKind::Protected | GuardKind::Redacted) if !changes => None,
+        Some(_) => lifted("masked"),
+        None if changes && !answer.write => {
+            let is_entry = link_folder.is_none() && (intent != Intent::Write || status.is_none());
+            let tree = if is_entry { real.parent()? } else { real };
+            Some(denial("write", target, grant("--write", tree, Setting::Write)))
+        }
+        // Programs open the folders above what they are after, and find there all that they need.
+        None if scope.grants().any(|(tree, _)| tree.starts_with(real)) => None,
+        None => (!changes && !answer.read)
+            .then(|| denial("read", target, grant("--read", real, Setting::Read))),
+    }
+}
+
+fn denial(kind: &str, target: String, fix: Option<(&str, String, Setting)>) -> Denial {
+    let (fix, grant) =
+        fix.map(|(flag, value, grant)| (format!("{flag} {}", quoted(&value)), grant)).unzip();
+    Denial { kind: kind.into(), target, fix: fix.unwrap_or_default(), grant }
+}
+
+/// One line on the network and the masks, for a run that failed and was not watched closely.
+pub(super) fn hint(denials: &[Denial]) -> Option<String> {
+    let first = |kind| denials.iter().find(|it| it.kind == kind && !it.fix.is_empty());
+    let network = first("network").map(|it| match &*it.fix {
+        ANY_HOST => format!("tried the network, which is off (allow it with {ANY_HOST}, --allow-port PORT or --net host)"),
+        fix => format!("tried to reach {} on the network (allow it with {fix})", it.target),
+    });
+    let mask = first("masked")
+        .map(|it| format!("read the masked file {} (show it with {})", it.target, it.fix));
+    let both: Vec<_> = network.into_iter().chain(mask).collect();
+    (!both.is_empty()).then(|| format!("the command {}", both.join(", and ")))
+}

@@ -1,0 +1,165 @@
+//! Reaching a target: directly, or through the caller's own proxy.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::HeaderValue;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::{Config, Host, Refusal, Target};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long one address has before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// Turns an allowed name into addresses. It may block.
+pub type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
+
+/// The proxies that the caller itself must use.
+#[derive(Debug, Clone)]
+pub struct Upstream(Arc<Matcher>);
+
+impl Upstream {
+    /// Those of `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+    pub fn from_env() -> Self {
+        Self(Matcher::from_env().into())
+    }
+
+    /// None at all.
+    pub fn none() -> Self {
+        Self(Matcher::builder().build().into())
+    }
+
+    fn intercept(&self, target: &Target, is_plain: bool) -> Option<Intercept> {
+        self.0.intercept(
+            &format!("{}://{target}", if is_plain { "http" } else { "https" }).parse().ok()?,
+        )
+    }
+}
+
+pub(crate) enum Failure {
+    Refused(Refusal),
+    Unreachable(String),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+pub(crate) struct Connection {
+    pub stream: TcpStream,
+    /// If it leads to an upstream proxy that awaits a request, the credentials for that.
+    pub proxied: Option<Option<HeaderValue>>,
+}
+
+/// Connects to `target` if the list allows it. With `is_plain`, one HTTP request will follow.
+pub(crate) async fn dial(
+    config: &Config,
+    target: &Target,
+    is_plain: bool,
+) -> Result<Connection, Failure> {
+    config.allow.check(target)?;
+    let unreachable =
+        |cause: io::Error| Failure::Unreachable(format!("sbx cannot reach {target}: {cause}"));
+    let resolved = resolve(config, &target.host).await;
+    let all = resolved.as_deref().unwrap_or_default();
+    let checked: Vec<_> =
+        all.iter().map(|it| config.allow.check_address(target, *it).map(|()| *it)).collect();
+    let allowed: Vec<_> =
+        checked.iter().flatten().map(|it| SocketAddr::new(*it, target.port)).collect();
+    let upstream = config
+        .upstream
+        .intercept(target, is_plain)
+        .filter(|_| !allowed.iter().any(|it| it.ip().is_loopback()));
+    // An upstream proxy picks the address by itself, so there every one must be allowed.
+    if let Some(refusal) = checked
+        .into_iter()
+        .find_map(Result::err)
+        .filter(|_| allowed.is_empty() || upstream.is_some())
+    {
+        return Err(refusal.into());
+    }
+    let connect = async {
+        match upstream {
+            // Behind a proxy, names often do not resolve here at all.
+            Some(proxy) => through(&proxy, target, is_plain).await,
+            None => Ok(Connection {
+                stream: resolved.and(Ok(first_of(allowed)))?.await?,
+                proxied: None,
+            }),
+        }
+    };
+    let connection =
+        timeout(PATIENCE, connect).await.map_err(io::Error::from).flatten().map_err(unreachable)?;
+    let _ = connection.stream.set_nodelay(true);
+    Ok(connection)
+}
+
+async fn resolve(config: &Config, host: &Host) -> io::Result<Vec<IpAddr>> {
+    match host {
+        Host::Address(address) => Ok(vec![*address]),
+        Host::Name(name) if name == "localhost" => {
+            Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+        }
+        Host::Name(name) => {
+            let (resolver, name) = (config.resolver.clone(), name.clone());
+            timeout(PATIENCE, tokio::task::spawn_blocking(move || resolver(&name))).await??
+        }
+    }
+}
+
+/// The first connection that any of `addresses` accepts.
+async fn first_of(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
+    let (mut attempts, mut untried) = (JoinSet::new(), addresses.into_iter());
+    let mut failure = io::Error::other("it has no address");
+    loop {
+        if let Some(address) = untried.next() {
+            attempts.spawn(TcpStream::connect(address));
+        }
+        match timeout(HEAD_START, attempts.join_next()).await {
+            Ok(Some(Ok(Ok(stream)))) => return Ok(stream),
+            Ok(Some(Ok(Err(cause)))) => failure = cause,
+            Ok(None) => return Err(failure),
+            _ => {}
+        }
+    }
+}
+
+async fn through(proxy: &Intercept, target: &Target, is_plain: bool) -> io::Result<Connection> {
+    let fail = |problem: String| io::Error::other(format!("the upstream proxy {problem}"));
+    let (uri, credentials) = (proxy.uri(), proxy.basic_auth().cloned());
+    if uri.scheme_str() != Some("http") {
+        return Err(fail("is not an http:// one; name one that is, or set NO_PROXY".into()));
+    }
+    let address =
+        (uri.host().unwrap_or_default().trim_matches(['[', ']']), uri.port_u16().unwrap_or(80));
+    let mut stream =
+        TcpStream::connect(address).await.map_err(|cause| fail(format!("is down: {cause}")))?;
+    if is_plain {
+        return Ok(Connection { stream, proxied: Some(credentials) });
+    }
+    let login = credentials
+        .iter()
+        .flat_map(HeaderValue::to_str)
+        .map(|it| format!("Proxy-Authorization: {it}\r\n"));
+    let request =
+        format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", login.collect::<String>());
+    stream.write_all(request.as_bytes()).await?;
+    // Byte by byte, since what follows the head belongs to the client.
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") && head.len() < 16 * 1024 {
+        head.push(stream.read_u8().await?);
+    }
+    match head.get(9..12) {
+        Some([b'2', ..]) if head.ends_with(b"\r\n\r\n") => Ok(Connection { stream, proxied: None }),
+        status => Err(fail(format!("answered {}", status.unwrap_or_default().escape_ascii()))),
+    }
+}

@@ -1,0 +1,121 @@
+//! The proxy with a resolver of the test's own, which leads every name to a server on loopback.
+
+use std::io::{Read, Write};
+use std::net::{IpAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use sbx_proxy::{AllowList, Config, Door, Proxy, Upstream};
+
+struct Rig {
+    proxy: Proxy,
+    door: u16,
+    server: TcpListener,
+    port: u16,
+    resolved: Arc<Mutex<Vec<String>>>,
+}
+
+impl Rig {
+    /// Allows each of `hosts` on the server's port.
+    fn new(hosts: &[&str]) -> Self {
+        let [server, door] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let (port, resolved) =
+            (server.local_addr().unwrap().port(), Arc::<Mutex<Vec<String>>>::default());
+        let mut allow = AllowList::default();
+        hosts.iter().for_each(|host| allow.add(&format!("{host}:{port}")).unwrap());
+        let noted = resolved.clone();
+        let resolver = Arc::new(move |name: &str| {
+            noted.lock().unwrap().push(name.into());
+            Ok(vec![IpAddr::from([127, 0, 0, 1])])
+        });
+        let (config, number) = (
+            Config { allow, upstream: Upstream::none(), resolver },
+            door.local_addr().unwrap().port(),
+        );
+        Self {
+            proxy: Proxy::start(config, vec![(door, Door::Proxy)]).unwrap(),
+            door: number,
+            server,
+            port,
+            resolved,
+        }
+    }
+
+    /// The client's end, and the proxy's answer.
+    fn connect(&self, host: &str) -> (TcpStream, String) {
+        let mut client = TcpStream::connect(("127.0.0.1", self.door)).unwrap();
+        client
+            .write_all(format!("CONNECT {host}:{} HTTP/1.1\r\n\r\n", self.port).as_bytes())
+            .unwrap();
+        let answer = hear(&mut client);
+        (client, answer)
+    }
+
+    /// What arrives at the server when `bytes` are sent through a tunnel to `host`.
+    fn passes(&self, host: &str, bytes: &[u8]) -> String {
+        let (mut client, answer) = self.connect(host);
+        assert!(answer.contains(" 200 "), "{answer}");
+        client.write_all(bytes).unwrap();
+        hear(&mut self.server.accept().unwrap().0)
+    }
+}
+
+fn hear(stream: &mut TcpStream) -> String {
+    let mut bytes = [0; 4096];
+    let length = stream.read(&mut bytes).unwrap_or(0);
+    String::from_utf8_lossy(&bytes[..length]).into()
+}
+
+fn hello(name: &str) -> Vec<u8> {
+    let field = |width: usize, data: &[u8]| [&data.len().to_be_bytes()[8 - width..], data].concat();
+    let name =
+        [&[0, 0][..], &field(2, &field(2, &[&[0][..], &field(2, name.as_bytes())].concat()))]
+            .concat();
+    let body = [&[3; 34][..], &[0, 0, 2, 19, 1, 1, 0], &field(2, &name)].concat();
+    [&[22, 3, 1][..], &field(2, &[&[1][..], &field(3, &body)].concat())].concat()
+}
+
+#[test]
+fn a_name_is_resolved_once_and_only_if_it_is_allowed() {
+    let rig = Rig::new(&["*.example.test", "127.0.0.1"]);
+    assert!(
+        rig.connect("evilexample.test")
+            .1
+            .contains(&format!("--allow-host evilexample.test:{}", rig.port))
+    );
+    assert!(rig.connect("A.Example.test.").1.contains(" 200 "));
+    assert_eq!(*rig.resolved.lock().unwrap(), ["a.example.test"]);
+    assert_eq!(rig.proxy.take_refusals().len(), 1);
+}
+
+#[test]
+fn a_name_that_leads_to_the_loopback_needs_that_listed_too() {
+    let rig = Rig::new(&["a.test"]);
+    assert!(rig.connect("a.test").1.contains("not a public address"));
+    rig.server.set_nonblocking(true).unwrap();
+    assert!(rig.server.accept().is_err());
+}
+
+#[test]
+fn a_tunnel_cannot_name_another_site() {
+    let rig = Rig::new(&["a.test", "b.test", "127.0.0.1"]);
+    let get = |host: &str| format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n").into_bytes();
+    for greeting in [hello, |host: &str| {
+        format!("GET / HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").into_bytes()
+    }] {
+        assert!(rig.passes("a.test", &greeting("a.test")).contains("a.test"));
+        assert!(rig.passes("127.0.0.1", &greeting("b.test")).contains("b.test"));
+        assert_eq!(rig.passes("a.test", &greeting("b.test")), "");
+        assert_eq!(rig.passes("127.0.0.1", &greeting("c.test")), "");
+    }
+    assert_eq!(rig.passes("a.test", b"SSH-2.0-x\r\n"), "SSH-2.0-x\r\n");
+
+    // Nor can a later request on the same connection.
+    let (mut client, _) = rig.connect("a.test");
+    client.write_all(&get("a.test")).unwrap();
+    let mut server = rig.server.accept().unwrap().0;
+    hear(&mut server);
+    server.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+    assert!(hear(&mut client).contains(" 204 "));
+    client.write_all(&get("b.test")).unwrap();
+    assert!(hear(&mut client).contains(" 403 "));
+}
