@@ -50,6 +50,8 @@ pub enum Action {
     Trust(TrustArgs),
     /// Judge an agent's tool call: JSON on stdin, the answer on stdout
     Hook(crate::hook::HookArgs),
+    /// Serve confined shell and file tools over the Model Context Protocol
+    Mcp(crate::mcp::McpArgs),
     /// Add the hook to an agent's settings
     Install(crate::install::InstallArgs),
     /// Remove the hook from an agent's settings

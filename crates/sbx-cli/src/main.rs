@@ -8,6 +8,7 @@ mod hook;
 mod install;
 mod learn;
 mod log;
+mod mcp;
 mod report_file;
 mod rules;
 mod run;
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
             Action::Probe(args) => verify::probe(&args),
             Action::Trust(args) => explain::trust(&args),
             Action::Hook(args) => hook::hook(args),
+            Action::Mcp(args) => mcp::serve(args),
             Action::Install(args) => install::install(&args),
             Action::Uninstall(args) => install::uninstall(&args),
         }

@@ -1,0 +1,109 @@
+//! `sbx mcp`: the library's tools, served over the Model Context Protocol.
+//!
+//! The protocol runs on one thread, and each call on a thread of its own. No other subcommand
+//! starts a runtime.
+
+mod catalogue;
+mod http;
+mod job;
+mod question;
+mod server;
+mod stdio;
+mod token;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use sbx::policy::Options;
+use sbx::tools::Tools;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::http::Endpoint;
+use self::server::Server;
+use self::token::Token;
+use crate::args::{PolicyArgs, SessionArgs};
+use crate::{Failure, say};
+
+/// The size of the largest message that a client may send.
+const MAX_REQUEST_BYTES: usize = 4 << 20;
+
+/// How long killed runs get to be swept up after. The server is gone within 5 s of a signal.
+const WIND_UP_TIME: Duration = Duration::from_secs(4);
+
+#[derive(Args)]
+pub struct McpArgs {
+    /// Serve streamable HTTP at http://ADDR/mcp, not stdio; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", value_parser = http::parse_address)]
+    http: Option<SocketAddr>,
+    /// Require the bearer token in FILE; an address other than loopback needs one
+    #[arg(long, value_name = "FILE", requires = "http")]
+    token_file: Option<PathBuf>,
+    /// Also answer requests whose Host header is NAME
+    #[arg(long, value_name = "NAME", requires = "http", value_parser = http::parse_host)]
+    http_host: Vec<String>,
+    /// Do not judge a command's text first; the sandbox holds either way
+    #[arg(long)]
+    no_gate: bool,
+    /// Approve every call that would be asked about; one that is denied is still refused
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    session: SessionArgs,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+/// Serves until the client leaves or a signal comes, and returns the exit status.
+pub fn serve(args: McpArgs) -> Result<u8, Failure> {
+    let options = Options::from(args.policy);
+    let mut tools =
+        Tools::new(options.clone())?.session(args.session.session_or_new()).cost(args.session.cost);
+    if args.no_gate {
+        tools = tools.no_gate();
+    }
+    if args.yes {
+        tools = tools.yes();
+    }
+    let token = args.token_file.map(|path| Token::load(&path, &options)).transpose()?;
+    let endpoint = args.http.map(|it| Endpoint::new(it, args.http_host, token)).transpose()?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(run(Server::new(tools), endpoint));
+    // A read of stdin cannot be interrupted, so it must not be waited for.
+    runtime.shutdown_background();
+    outcome.map(|()| 0)
+}
+
+async fn run(server: Server, endpoint: Option<Endpoint>) -> Result<(), Failure> {
+    // Before the first request, so that no run is left to a signal's default action.
+    let signalled = signalled()?;
+    let serving = async {
+        match endpoint {
+            Some(endpoint) => endpoint.serve(&server).await,
+            None => stdio::serve(&server).await,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = serving => outcome,
+        () = signalled => Ok(()),
+    };
+    if tokio::time::timeout(WIND_UP_TIME, server.stop()).await.is_err() {
+        say::line("a call has not ended; its run dies with the server");
+    }
+    outcome
+}
+
+/// Takes over SIGINT and SIGTERM, and resolves at the first of them.
+fn signalled() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
