@@ -12,7 +12,7 @@ use hyper::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::uri::Authority;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, StatusCode};
+use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -137,7 +137,13 @@ impl Door {
         if request.uri().path() != PATH {
             return refusal(StatusCode::NOT_FOUND, &format!("the server is at {PATH}"));
         }
-        self.mcp.handle(request).await
+        let ends_session = request.method() == Method::DELETE;
+        let mut response = self.mcp.handle(request).await;
+        // The official Python client reports `rmcp`'s 202 as a failure.
+        if ends_session && response.status() == StatusCode::ACCEPTED {
+            *response.status_mut() = StatusCode::NO_CONTENT;
+        }
+        response
     }
 }
 
