@@ -1,0 +1,11 @@
+//! `sbx mcp` as its clients see it, and the examples and the schema in `docs/`.
+//!
+//! Those that use the official client need the packages of `requirements.txt`.
+
+mod client;
+mod examples;
+mod http;
+mod lifetime;
+mod schema;
+mod support;
+mod token;
