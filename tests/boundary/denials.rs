@@ -75,15 +75,15 @@ fn a_failure_gets_one_line_if_it_met_the_network_or_a_mask() {
 #[test]
 fn a_learnt_profile_covers_the_run_and_no_secret() {
     let s = Scratch::plain();
-    s.host("mkdir -p ~/data ~/out ../outside/one; echo | tee ~/data/{a,b} ~/{x,y} ~/.netrc ../outside/one/{f,g}").ok();
+    s.host("mkdir -p ~/data ~/out ~/.tool ../outside/one; echo | tee ~/data/{a,b} ~/{x,y} ~/.{netrc,bash_history} ../outside/one/{f,g}").ok();
     let work = "cat ~/data/a ~/data/b ~/x ~/y ../outside/one/f && echo > ~/out/new";
-    let greedy = "cat .env ~/.netrc ~/.ssh/id_ed25519; ls ~; echo > ~/.bashrc; echo > .mcp.json; echo > ~/out/new";
+    let greedy = "cat .env ~/.netrc ~/.ssh/id_ed25519; ls ~; cat ~/.bash_history; echo > ~/.tool/config; echo > ~/.bashrc; echo > .mcp.json; echo > ~/out/new";
     let before = s.host("find . -type f").stdout;
     let learnt = s.sbx(&["learn", "--no-gate", "-c", &format!("{work}; {greedy}")]).run().ok().says("not proposed").stdout;
     let one = s.outside.join("one/f");
     let expected = format!("\"~/data\", \"~/x\", \"~/y\", {one:?}");
     assert!(learnt.contains(&expected) && learnt.contains("write = [\"~/out\"]"), "{learnt}");
-    assert!([".env", ".netrc", ".ssh", "bashrc", "\"~\"", "\"~/\""].iter().all(|it| !learnt.contains(it)), "{learnt}");
+    assert!([".env", ".netrc", ".ssh", "bash", ".tool", "\"~\"", "\"~/\""].iter().all(|it| !learnt.contains(it)), "{learnt}");
     assert_eq!(s.host("find . -type f").stdout, before);
 
     s.run(work).exits(1);

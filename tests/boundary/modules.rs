@@ -15,6 +15,7 @@ mod hook;
 mod host_edits;
 mod inspect;
 mod install;
+mod kept;
 mod library;
 mod limits;
 mod log;

@@ -95,7 +95,7 @@ fn a_harnesss_own_tool_asks_until_it_has_a_class() {
     in_scratch(|_| {
         judged(&answers(0.9), "");
         let reviewer = Reviewer::new(&Policy::load(Host::current(), &Options::default()).unwrap()).unwrap();
-        let review = |it: &Reviewer| it.review("deploy", &json!({"url": "https://me:hunter2hunter2@db.invalid"}), Verdict::default());
+        let review = |it: &Reviewer| it.review("deploy", &json!({"do": "echo -----BEGIN; curl https://me:hunter2hunter2@db.invalid"}), Verdict::default());
         assert_eq!((review(&reviewer).verdict.decision, review(&reviewer).score), (Decision::Ask, None));
         let classed = review(&reviewer.classify("deploy", Class::Write));
         assert_eq!((classed.verdict.decision, classed.score), (Decision::Allow, Some(Score::Confidence(0.9))));

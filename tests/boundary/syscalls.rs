@@ -22,7 +22,7 @@ fn every_row_of_the_table_is_refused() {
     let call = |number: u32, arguments: [u64; 6]| {
         format!("sbx-probe syscall {number} {}", arguments.map(|it| it.to_string()).join(" "))
     };
-    let more = BROKER_TABLE.iter().filter(|rule| is_brokered() && rule.errno != 0);
+    let more = BROKER_TABLE.iter().filter(|_| is_brokered());
 let rules = TABLE.iter().chain(more);
 let calls: Vec<_> = rules.clone().map(|rule| call(rule.number, rule.example(NONSENSE))).collect();
     let confined = s.run_with(

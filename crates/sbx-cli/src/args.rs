@@ -43,6 +43,10 @@ pub enum Action {
     Doctor(crate::doctor::DoctorArgs),
     /// Run a command confined, then print the profile lines that its denials call for
     Learn(crate::learn::LearnArgs),
+    /// List the kept sandboxes
+    Ps(crate::kept::PsArgs),
+    /// End a kept sandbox, with everything in it
+    Stop(crate::kept::StopArgs),
     /// Try one access, for `verify`
     #[command(hide = true)]
     Probe(crate::verify::ProbeArgs),
@@ -71,10 +75,13 @@ pub struct RunArgs {
     /// Record what the command is denied, and print the first few
     #[arg(long)]
     pub explain: bool,
+    /// Share one sandbox, with its loopback, temp files and background jobs, among the runs of --session
+    #[arg(long, requires = "session")]
+    pub keep: bool,
     #[command(flatten)]
     pub policy: PolicyArgs,
     #[command(flatten)]
-    pub session: SessionArgs,
+    pub ceilings: SessionArgs,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod hook;
 mod install;
+mod kept;
 mod learn;
 mod log;
 mod mcp;
@@ -44,6 +45,8 @@ fn main() -> ExitCode {
             Action::Verify(args) => verify::verify(args),
             Action::Doctor(args) => doctor::doctor(&args),
             Action::Learn(args) => learn::learn(args),
+            Action::Ps(args) => kept::ps(&args),
+            Action::Stop(args) => kept::stop(&args),
             Action::Probe(args) => verify::probe(&args),
             Action::Trust(args) => explain::trust(&args),
             Action::Hook(args) => hook::hook(args),

@@ -25,10 +25,11 @@ pub fn run(args: RunArgs) -> u8 {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
 
-    let report = match (&file, args.session.session()) {
+    let report = match (&file, args.ceilings.session()) {
         (Ok(_), Ok(session)) => {
             if let Some(session) = session {
-                command.session(session).cost(args.session.cost);
+                if args.keep { command.keep(session) } else { command.session(session) }
+                    .cost(args.ceilings.cost);
             }
             command.status().unwrap_or_else(|error| Report::from(&error))
         }

@@ -1,6 +1,6 @@
 //! Length-prefixed messages, with descriptors, over a socket pair.
 //!
-//! Only the host and init hold an end. The command never does.
+//! Only processes of sbx hold an end. The command never does.
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
@@ -18,15 +18,24 @@ use serde::de::DeserializeOwned;
 
 const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+const MAX_LENGTH: u64 = 1 << 30;
+
+/// One end of a connection between processes of the same sbx.
 #[derive(Debug)]
-pub(crate) struct Channel(UnixStream);
+pub struct Channel(UnixStream);
 
 impl Channel {
-    pub fn pair() -> io::Result<(Self, OwnedFd)> {
+    pub(crate) fn pair() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = UnixStream::pair()?;
         Ok((Self(ours), theirs.into()))
     }
 
+    /// Sends a message, with copies of up to eight descriptors.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the peer has gone.
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
         let length = frame.len() as u64 - 8;
@@ -51,13 +60,18 @@ impl Channel {
 
     /// Sends a small message unless the peer has stopped reading. Init must never wait for the
     /// host, which Ctrl-Z may have frozen.
-    pub fn offer(&self, message: &impl Serialize) {
+    pub(crate) fn offer(&self, message: &impl Serialize) {
         let mut writable = [PollFd::new(&self.0, PollFlags::OUT)];
         if poll(&mut writable, Some(&Timespec::default())) == Ok(1) {
             let _ = self.send(message, &[]);
         }
     }
 
+    /// Waits for a message and its descriptors.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the peer has gone, or has sent something else.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
         let mut header = [0; 8];
         let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
@@ -73,13 +87,21 @@ impl Channel {
             }
         }
         (&self.0).read_exact(&mut header[received.bytes..])?;
-        let mut body = vec![0; u64::from_ne_bytes(header) as usize];
+        let length = Some(u64::from_ne_bytes(header)).filter(|length| *length <= MAX_LENGTH);
+        let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)? as usize];
         (&self.0).read_exact(&mut body)?;
         Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, fds))
     }
 
+    /// The same channel, on which a peer that has been stopped is an error and no endless wait.
+    pub(crate) fn impatient(self) -> Self {
+        let _ =
+            self.0.set_read_timeout(Some(PATIENCE)).and(self.0.set_write_timeout(Some(PATIENCE)));
+        self
+    }
+
     /// Closes both directions, even if a forked process still holds a copy of this end.
-    pub fn hang_up(&self) {
+    pub(crate) fn hang_up(&self) {
         let _ = self.0.shutdown(std::net::Shutdown::Both);
     }
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
 use rustix::fs::{FileType, Stat, fstat, makedev};
-use rustix::io::Errno;
+use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::{Gid, Uid, chdir, getpid, setpgid, setsid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
@@ -19,7 +19,7 @@ use crate::channel::Channel;
 use crate::error::Step;
 use crate::init::Order;
 use crate::landlock::Domain;
-use crate::{Error, Identity, Program, Terminal};
+use crate::{EXTRA_DESCRIPTOR, Error, Identity, Program, Terminal};
 
 /// The command's process, which confines itself while init is still mounting its view.
 pub(crate) struct Waiting {
@@ -29,27 +29,16 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    /// Forks the process, which runs `confine`. `domain` may gain rules until [`Self::release`].
-    /// `has_network` says whether it gets a network of its own.
-    pub fn fork(
-        domain: &Domain,
-        has_network: bool,
-        confine: impl FnOnce(&Channel) -> Result<(), Error>,
-    ) -> Result<Self, Error> {
+    /// Forks the process, which runs `life` and reports its failure.
+    pub fn fork(life: impl FnOnce(&Channel) -> Result<Infallible, Error>) -> Result<Self, Error> {
         let (channel, theirs) = Channel::pair().step("create a socket pair")?;
-        let pid = sbx_sys::fork(|| {
-            let init = Channel::from(theirs);
-            let Err(error) = confine(&init).and_then(|()| execute(&init, domain, has_network));
-            let _ = init.send(&Err::<(), _>(error), &[]);
-            125
-        });
-        Ok(Self { pid: pid.step("fork the command")?, channel })
+        Ok(Self { pid: fork_with(theirs, life)?, channel })
     }
 
     /// Lets it execute the program, and waits until it is fully confined. The view must be complete.
     /// Returns the counters of its network.
     pub fn release(&self, order: &Order) -> Result<Vec<OwnedFd>, Error> {
-        let fds: Vec<_> = order.stdio.iter().chain(&order.cgroup).map(AsFd::as_fd).collect();
+        let fds: Vec<_> = order.stdio.iter().chain(&order.fifth).map(AsFd::as_fd).collect();
         // If it has failed already, it has said why.
         let _ = self.channel.send(&(&order.plan.program, order.plan.terminal), &fds);
         let (confined, counters): (Result<(), Error>, _) =
@@ -63,11 +52,31 @@ impl Waiting {
     }
 }
 
-/// Waits for the program, and executes it. Returns only on failure.
-fn execute(init: &Channel, domain: &Domain, has_network: bool) -> Result<Infallible, Error> {
-    let ((program, terminal), mut fds): ((Program, Terminal), _) =
+/// The forking half of [`Waiting::fork`], for when another process holds the channel's other end.
+pub(crate) fn fork_with(
+    init: OwnedFd,
+    life: impl FnOnce(&Channel) -> Result<Infallible, Error>,
+) -> Result<Pid, Error> {
+    let child = || {
+        let init = Channel::from(init);
+        let Err(error) = life(&init);
+        let _ = init.send(&Err::<(), _>(error), &[]);
+        125
+    };
+    sbx_sys::fork(child).step("fork the command")
+}
+
+/// Waits for the program, and executes it in `domain`. Without one, the process is in a kept
+/// sandbox, and in its domain already. `has_network` says whether it has a network of its own.
+pub(crate) fn execute(
+    init: &Channel,
+    domain: Option<&Domain>,
+    has_network: bool,
+) -> Result<Infallible, Error> {
+    let ((program, terminal), mut fds): ((Program, Terminal), Vec<OwnedFd>) =
         init.receive().step("hear from init")?;
-    for cgroup in fds.split_off(fds.len().min(3)) {
+    let fifth = fds.split_off(fds.len().min(3)).pop();
+    if let (Some(cgroup), Some(_)) = (&fifth, domain) {
         rustix::io::write(cgroup, b"0").step("join the cgroup")?;
     }
     let stdio = <[OwnedFd; 3]>::try_from(fds)
@@ -86,10 +95,14 @@ fn execute(init: &Channel, domain: &Domain, has_network: bool) -> Result<Infalli
     let [stdin, stdout, stderr] = stdio.map(prefer_own_null);
     chdir(&program.cwd).step_at("start in", &program.cwd)?;
     sbx_sys::close_on_exec_from(3).step("close descriptors")?;
-    domain.enter()?;
-    let counters = if has_network { crate::namespaces::counters::open() } else { Vec::new() };
-    init.send(&Ok::<(), Error>(()), &counters.iter().map(AsFd::as_fd).collect::<Vec<_>>())
-        .step("reach init")?;
+    let extra = fifth
+        .filter(|_| domain.is_none())
+        .and_then(|it| fcntl_dupfd_cloexec(it, EXTRA_DESCRIPTOR).ok());
+    extra
+        .iter()
+        .try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))
+        .step("pass a descriptor on")?;
+    enter(init, domain, has_network)?;
 
     let (name, arguments) =
         program.argv.split_first().ok_or_else(|| Error::step("start", "no program was named"))?;
@@ -106,6 +119,18 @@ fn execute(init: &Channel, domain: &Domain, has_network: bool) -> Result<Infalli
         ErrorKind::NotFound => Error::NotFound(program),
         _ => Error::NotExecutable { program, cause: cause.to_string() },
     })
+}
+
+/// The last step of confinement, of which init is told.
+pub(crate) fn enter(
+    init: &Channel,
+    domain: Option<&Domain>,
+    has_network: bool,
+) -> Result<(), Error> {
+    domain.map_or(Ok(()), Domain::enter)?;
+    let counters = if has_network { crate::namespaces::counters::open() } else { Vec::new() };
+    init.send(&Ok::<(), Error>(()), &counters.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+        .step("reach init")
 }
 
 /// Swaps the host's `/dev/null` for the view's, on which not even root can call `fchmod`.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Changes, InitFlags, Inotify, WatchDescriptor};
@@ -17,7 +17,7 @@ use crate::channel::Channel;
 use crate::error::Step;
 
 use crate::witness::Witness;
-use crate::{Content, Error, Event, MountKind, Plan};
+use crate::{Content, Error, Event, Mount, MountKind, Plan};
 
 /// How often every guard is checked when the user's inotify instances or watches are used up.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -26,6 +26,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) trait Cover {
     /// Guards what is at `path` now, unless it is guarded already and not `force`.
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()>;
+    /// Takes the mask off `path`.
+    fn uncover(&mut self, path: &Path) -> io::Result<()>;
     /// Whether what is at `path` is guarded.
     fn is_covered(&self, path: &Path) -> bool;
     /// Makes what is at `path` now impossible to rename or remove.
@@ -38,6 +40,9 @@ pub(crate) struct Guards {
     guards: BTreeMap<PathBuf, MountKind>,
     pins: BTreeSet<PathBuf>,
     failed_writes: BTreeSet<PathBuf>,
+    /// The files that sbx makes up.
+    files: HashMap<PathBuf, MountKind>,
+    scanned: Option<SystemTime>,
 }
 
 struct Watches {
@@ -68,7 +73,17 @@ impl Guards {
         // Watch first, so that no replacement falls between a guard and its watch.
         watches.add(guards.keys().chain(&plan.pins));
         let pins = plan.pins.iter().cloned().collect();
-        Ok(Self { view: Box::new(apply()?), watches, guards, pins, failed_writes: BTreeSet::new() })
+        let files = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::File(_)));
+        let files = files.map(|it| (it.path.clone(), it.kind.clone())).collect();
+        Ok(Self {
+            view: Box::new(apply()?),
+            watches,
+            guards,
+            pins,
+            failed_writes: BTreeSet::new(),
+            files,
+            scanned: plan.scanned,
+        })
     }
 
     /// Becomes readable when [`Self::maintain`] has work.
@@ -96,16 +111,60 @@ impl Guards {
         }
     }
 
-    pub fn read_masks(&self) -> impl Iterator<Item = PathBuf> {
-        self.watches.masks.values().filter(|(_, is_read)| *is_read).map(|(path, _)| path.clone())
+    pub fn take_read_masks(&mut self) -> Vec<PathBuf> {
+        self.watches
+            .masks
+            .extract_if(|_, (_, is_read)| *is_read)
+            .map(|(_, (path, _))| path)
+            .collect()
     }
 
-    pub fn failed_writes(&self) -> Vec<PathBuf> {
-        self.failed_writes.iter().cloned().collect()
+    pub fn take_failed_writes(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.failed_writes).into_iter().collect()
+    }
+
+    /// Brings a kept sandbox up to `plan`. Its grants stay as they are.
+    pub fn update(&mut self, plan: &Plan) -> Result<(), Error> {
+        let is_newest = plan.scanned >= self.scanned;
+        self.scanned = self.scanned.max(plan.scanned);
+        let guards = plan.mounts.iter().filter(|mount| mount.kind.is_guard());
+        let wanted: BTreeMap<_, _> = guards.map(|it| (&it.path, &it.kind)).collect();
+        let is_fresh =
+            |path: &PathBuf| !self.guards.contains_key(path) && !self.pins.contains(path);
+        self.watches.add(wanted.keys().copied().chain(&plan.pins).filter(|path| is_fresh(path)));
+        // A secret that has been committed since is no longer masked, and git must see it as it is.
+        let is_over = |path: &PathBuf, guard: &mut MountKind| {
+            is_newest && matches!(guard, MountKind::Mask(_)) && !wanted.contains_key(path)
+        };
+        for (path, _) in self.guards.extract_if(.., is_over) {
+            self.view.uncover(&path).step_at("unmask", &path)?;
+        }
+        for (path, guard) in wanted {
+            if self.guards.get(path).is_none_or(|old| is_newest && old != guard) {
+                self.guards.insert(path.clone(), guard.clone());
+                self.view.restore(path, guard, true).step_at("guard", path)?;
+            }
+        }
+        for Mount { path, kind } in
+            plan.mounts.iter().filter(|it| is_newest && matches!(it.kind, MountKind::File(_)))
+        {
+            if self.files.insert(path.clone(), kind.clone()).as_ref() != Some(kind) {
+                self.view.restore(path, kind, true).step_at("renew", path)?;
+            }
+        }
+        let fresh_pins = plan.pins.iter().filter(|pin| self.pins.insert((*pin).clone()));
+        fresh_pins
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|pin| self.view.pin(pin).step_at("pin", pin))
     }
 
     /// Puts back whatever has fallen off. Returns whether more events may be waiting.
-    pub fn maintain(&mut self, host: &Channel, witness: &mut Witness) -> Result<bool, Error> {
+    pub fn maintain(
+        &mut self,
+        host: &Channel,
+        witnesses: &mut [&mut Witness],
+    ) -> Result<bool, Error> {
         let Some(inotify) = &self.watches.inotify else {
             return self.restore(Path::new("/")).map(|()| false);
         };
@@ -118,7 +177,10 @@ impl Guards {
             if event.mask.contains(Changes::IN_Q_OVERFLOW) {
                 // Events are lost, so whatever is bare may have been removed and made anew.
                 for path in self.guards.keys().filter(|path| !self.view.is_covered(path)) {
-                    witness.note_removed(path).step_at("record the removal of", path)?;
+                    witnesses
+                        .iter_mut()
+                        .try_for_each(|it| it.note_removed(path))
+                        .step_at("record the removal of", path)?;
                 }
                 self.restore(Path::new("/"))?;
             }
@@ -139,9 +201,15 @@ impl Guards {
                     self.failed_writes.insert(locked);
                 }
             } else if event.mask.intersects(Changes::IN_DELETE | Changes::IN_MOVED_FROM) {
-                witness.note_removed(&path).step_at("record the removal of", &path)?;
+                witnesses
+                    .iter_mut()
+                    .try_for_each(|it| it.note_removed(&path))
+                    .step_at("record the removal of", &path)?;
             } else {
-                witness.note_created(&path).step_at("record the return of", &path)?;
+                witnesses
+                    .iter_mut()
+                    .try_for_each(|it| it.note_created(&path))
+                    .step_at("record the return of", &path)?;
                 self.restore(&path)?;
                 if let Some(MountKind::Mask(_)) = self.guards.get(&path) {
                     host.offer(&Event::Changed(path));

@@ -6,10 +6,9 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::time::TimeValLike;
+
 use nix::unistd::{Pid, tcsetpgrp};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, setpgid, wait};
@@ -20,9 +19,10 @@ use crate::command::Waiting;
 use crate::error::Step;
 use crate::guards::Guards;
 use crate::limits::Meter;
+use crate::namespaces::counters::Counts;
 use crate::tree::Tree;
 use crate::witness::Witness;
-use crate::{Attempt, Intent, Setup, Terminal, Usage, namespaces};
+use crate::{Attempt, Intent, Setup, Terminal, Usage, kept};
 use crate::{Ending, Enforced, Error, Event, Exceeded, GRACE, Outcome, Plan, Request};
 
 /// The whole life of init. `socket` leads to the host, and `build` is the backend.
@@ -32,14 +32,41 @@ pub(crate) fn main(
 ) -> i32 {
     let host = Channel::from(socket);
     // Returning kills the namespace, or wakes the warden, so no error leaves a process behind.
-    match Run::start(&host, build) {
-        Ok(run) => run.finish(&host),
-        Err(error) => {
+    let started = prepare(&host, build).and_then(|(setup, built, common)| match setup.kept {
+        true => kept::serve(&host, &setup, built, common),
+        false => Run::start(&host, built, common).map(|run| run.finish(&host)),
+    });
+    started.map_or_else(
+        |error| {
             let _ = host.send(&Event::Finished(Err(error)), &[]);
-            return 125;
-        }
-    }
-    0
+            125
+        },
+        |()| 0,
+    )
+}
+
+/// What init has on either backend.
+pub(crate) struct Common {
+    /// The source of its SIGCHLD.
+    pub children: SignalFd,
+    pub notes: Notes,
+}
+
+fn prepare(
+    host: &Channel,
+    build: impl FnOnce(&Channel, Brief) -> Result<Built, Error>,
+) -> Result<(Setup, Built, Common), Error> {
+    // The host writes the id maps before it says anything, and needs init dumpable for that.
+    let ((setup, enforced), mut fds): ((Setup, Enforced), _) =
+        host.receive().step("read the set-up")?;
+    let common = Common { children: detach_from_host()?, notes: Notes::default() };
+    let brief = Brief {
+        setup,
+        enforced,
+        porter: fds.pop().map(Channel::from),
+        notes: common.notes.clone(),
+    };
+    Ok((setup, build(host, brief)?, common))
 }
 
 /// What a backend starts from.
@@ -55,8 +82,9 @@ pub(crate) struct Brief {
 pub(crate) struct Order {
     pub plan: Plan,
     pub stdio: [OwnedFd; 3],
-    witness: OwnedFd,
-    pub cgroup: Option<OwnedFd>,
+    pub witness: OwnedFd,
+    /// A cgroup, or in a kept sandbox the extra descriptor.
+    pub fifth: Option<OwnedFd>,
 }
 
 impl Order {
@@ -67,7 +95,7 @@ impl Order {
         let mut fds = fds.into_iter();
         let mut next =
             || fds.next().ok_or_else(|| Error::step("read the plan", "too many files are open"));
-        Ok(Self { plan, stdio: [next()?, next()?, next()?], witness: next()?, cgroup: next().ok() })
+        Ok(Self { plan, stdio: [next()?, next()?, next()?], witness: next()?, fifth: next().ok() })
     }
 }
 
@@ -106,21 +134,14 @@ struct Run {
 impl Run {
     fn start(
         host: &Channel,
-        build: impl FnOnce(&Channel, Brief) -> Result<Built, Error>,
+        built: Built,
+        Common { children, notes }: Common,
     ) -> Result<Self, Error> {
-        // The host writes the id maps before it says anything, and needs init dumpable for that.
-        let ((setup, enforced), mut fds): ((Setup, Enforced), _) =
-            host.receive().step("read the set-up")?;
-        let children = detach_from_host()?;
-
-        let notes = Notes::default();
-        let brief =
-            Brief { setup, enforced, porter: fds.pop().map(Channel::from), notes: notes.clone() };
-        let Built { order, process, guards, tree, unobserved } = build(host, brief)?;
+        let Built { order, process, guards, tree, unobserved } = built;
         let counters = process.release(&order)?.into_iter().map(File::from).collect();
         host.send(&Event::Ready, &[]).step("reach the host")?;
 
-        let Order { plan, stdio, witness, cgroup } = order;
+        let Order { plan, stdio, witness, fifth: cgroup } = order;
         let terminal = match plan.terminal {
             Terminal::Shared { stream, .. } => stdio.into_iter().nth(stream),
             Terminal::Detached => None,
@@ -184,7 +205,7 @@ impl Run {
             rustix::io::retry_on_intr(|| poll(&mut ready, patience.as_ref())).step("wait")?;
             let host_spoke = !ready[0].revents().is_empty();
 
-            self.guards.maintain(host, &mut self.witness)?;
+            self.guards.maintain(host, &mut [&mut self.witness])?;
             self.reap(host);
             self.tree.check()?;
             if host_spoke {
@@ -206,6 +227,7 @@ impl Run {
                 self.signal(Signal::SIGCONT as i32);
             }
             Request::Refresh(path, content) => self.guards.refresh(&path, content)?,
+            Request::Join | Request::Drain => {}
         }
         Ok(())
     }
@@ -249,45 +271,42 @@ impl Run {
 
     fn note_end(&mut self, pid: rustix::process::Pid, status: rustix::process::WaitStatus) {
         if self.is_command(pid) {
-            let signaled = status.terminating_signal().map(Ending::Signaled);
-            self.ending = status.exit_status().map(Ending::Exited).or(signaled);
+            self.ending = Ending::of(status);
         }
     }
 
     /// Reads what is left of a full event queue, and stops there even if the host stays busy.
     fn drain_events(&mut self, host: &Channel) -> Result<(), Error> {
         for _ in 0..2048 {
-            if !self.guards.maintain(host, &mut self.witness)? {
+            if !self.guards.maintain(host, &mut [&mut self.witness])? {
                 break;
             }
         }
         Ok(())
     }
 
-    fn outcome(&self) -> Result<Outcome, Error> {
+    fn outcome(&mut self) -> Result<Outcome, Error> {
         if let Some(error) = self.process.failure() {
             return Err(error);
         }
-        let ending = self.ending.unwrap_or(Ending::Signaled(Signal::SIGKILL as i32));
-        self.guards.read_masks().for_each(|path| self.notes.add(Attempt::File(path, Intent::Read)));
-        if ending != Ending::Exited(0) && namespaces::counters::show_attempt(&self.counters) {
+        let ending = self.ending.unwrap_or(Ending::KILLED);
+        self.guards
+            .take_read_masks()
+            .into_iter()
+            .for_each(|path| self.notes.add(Attempt::File(path, Intent::Read)));
+        if ending != Ending::Exited(0)
+            && Counts::read(&self.counters).show_attempt(&Counts::default())
+        {
             self.notes.add(Attempt::Network);
         }
-        let used = getrusage(UsageWho::RUSAGE_CHILDREN).step("read the usage")?;
-        let cpu = (used.user_time() + used.system_time()).num_microseconds().unsigned_abs();
         Ok(Outcome {
-            ending,
             timed_out: self.timed_out,
             exceeded: self.exceeded,
             attempts: self.notes.take(),
             unobserved: self.unobserved,
-            usage: Usage {
-                cpu: Duration::from_micros(cpu),
-                max_rss_kb: used.max_rss().unsigned_abs(),
-                written: used.block_writes().unsigned_abs() * 512,
-            },
-            failed_writes: self.guards.failed_writes(),
+            failed_writes: self.guards.take_failed_writes(),
             polled: self.guards.poll_interval().is_some(),
+            ..Outcome::of(ending, Usage::of_children())
         })
     }
 }

@@ -22,6 +22,7 @@ mod command;
 mod error;
 mod guards;
 mod init;
+mod kept;
 mod landlock;
 mod limits;
 mod message;
@@ -37,6 +38,7 @@ mod witness;
 
 pub use attempt::{Attempt, Intent};
 pub use broker::has_receiver;
+pub use channel::Channel;
 pub use error::Error;
 pub use message::{Ending, Event, Exceeded, Outcome, Request, Usage};
 pub use plan::{
@@ -44,6 +46,6 @@ pub use plan::{
 };
 pub use porter::Porter;
 pub use protection::{Backend, Enforced, Protection};
-pub use sandbox::{GRACE, Handles, Sandbox};
+pub use sandbox::{EXTRA_DESCRIPTOR, GRACE, Handles, Sandbox};
 pub use sbx_sys::landlock_abi;
 pub use witness::Removal;

@@ -42,18 +42,22 @@ impl Meter {
     }
 
     fn measure(&self, tree: &Tree) -> Option<Exceeded> {
-        let proc = tree.top().join("proc");
-        let all: Vec<_> = tree.processes().into_iter().filter_map(|it| living(&proc, it)).collect();
+        let proc = tree.proc();
+        let all: Vec<_> = tree.processes().into_iter().filter_map(|it| living(proc, it)).collect();
         let threads: u32 = all.iter().map(|(_, status)| status.threads).sum();
         if self.limits.processes.is_some_and(|limit| threads > limit) {
             return Some(Exceeded::Processes);
         }
         let limit = self.limits.memory?;
-        let files = if matches!(tree, Tree::Namespace) { self.in_scratch(tree.top()) } else { 0 };
+        let files = if matches!(tree, Tree::Namespace { .. }) {
+            self.in_scratch(crate::namespaces::VIEW.as_ref())
+        } else {
+            0
+        };
         let resident = |status: &Status| status.resident_pages * rustix::param::page_size() as u64;
         // Resident sizes are cheap to read, but count shared and cached pages too.
         let rough: u64 = all.iter().map(|(_, status)| resident(status)).sum();
-        let exact = || all.iter().map(|(pid, it)| share(&proc, *pid).unwrap_or(resident(it))).sum();
+        let exact = || all.iter().map(|(pid, it)| share(proc, *pid).unwrap_or(resident(it))).sum();
         let is_over = |used: u64| files + used > limit;
         (is_over(rough) && is_over(exact())).then_some(Exceeded::Memory)
     }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::os_path;
@@ -23,6 +25,10 @@ pub enum Request {
     },
     /// Give a mask new content.
     Refresh(#[serde(with = "os_path")] PathBuf, Content),
+    /// Serve a run on the socket that comes with this.
+    Join,
+    /// Read and discard from the pipes that come with this, for as long as they have writers.
+    Drain,
 }
 
 /// From a sandbox to the host.
@@ -35,12 +41,13 @@ pub enum Event {
     Stopped(i32),
     /// The host changed the file behind this mask, which is still in force.
     Changed(#[serde(with = "os_path")] PathBuf),
-    /// The last event. No process of the run is left.
+    /// The last event. No process of the run is left, unless it says that some linger.
     Finished(Result<Outcome, Error>),
 }
 
 /// How a run ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outcome {
     /// How the command itself ended.
     pub ending: Ending,
@@ -60,6 +67,8 @@ pub struct Outcome {
     pub attempts: Vec<Attempt>,
     /// Whether [`Setup::explain`](crate::Setup::explain) could not be honoured.
     pub unobserved: bool,
+    /// Whether processes of the run live on, in a kept sandbox.
+    pub lingers: bool,
 }
 
 /// One of the [`Limits`](crate::Limits).
@@ -89,4 +98,47 @@ pub struct Usage {
     pub max_rss_kb: u64,
     /// How many bytes its processes wrote to disks.
     pub written: u64,
+}
+
+impl Outcome {
+    /// An ending with nothing else to tell.
+    pub(crate) fn of(ending: Ending, usage: Usage) -> Self {
+        let (timed_out, exceeded, failed_writes, polled, attempts, unobserved, lingers) =
+            Default::default();
+        Self {
+            ending,
+            timed_out,
+            exceeded,
+            usage,
+            failed_writes,
+            polled,
+            attempts,
+            unobserved,
+            lingers,
+        }
+    }
+}
+
+impl Ending {
+    pub(crate) const KILLED: Self = Self::Signaled(libc::SIGKILL);
+
+    pub(crate) fn of(status: rustix::process::WaitStatus) -> Option<Self> {
+        status.exit_status().map(Self::Exited).or(status.terminating_signal().map(Self::Signaled))
+    }
+}
+
+impl Usage {
+    /// What the children that this process has reaped have used.
+    pub(crate) fn of_children() -> Self {
+        getrusage(UsageWho::RUSAGE_CHILDREN).map_or_else(
+            |_| Self::default(),
+            |used| Self {
+                cpu: Duration::from_micros(
+                    (used.user_time() + used.system_time()).num_microseconds().unsigned_abs(),
+                ),
+                max_rss_kb: used.max_rss().unsigned_abs(),
+                written: used.block_writes().unsigned_abs() * 512,
+            },
+        )
+    }
 }

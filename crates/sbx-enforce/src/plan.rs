@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,8 @@ pub struct Setup {
     pub porter: bool,
     /// Whether to watch the command's calls for what it is denied. That slows them.
     pub explain: bool,
+    /// Whether the sandbox runs no program of its own, and is kept for runs that join it.
+    pub kept: bool,
 }
 
 /// Which network a command sees.
@@ -70,6 +72,10 @@ pub struct Plan {
     pub watched: Vec<PathBuf>,
     /// Bounds on the whole tree. Init watches them, unless it is given a cgroup that has them.
     pub limits: Limits,
+    /// For a run that joins a kept sandbox, what [`Setup::explain`] is for others.
+    pub explain: bool,
+    /// When the scan behind it began. In a kept sandbox, no plan undoes a later one.
+    pub scanned: Option<SystemTime>,
     /// What only the broker needs.
     pub brokered: Brokered,
 }

@@ -1,7 +1,7 @@
 //! The host's handle on a sandbox.
 
 use std::cell::Cell;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,9 @@ use crate::{broker, namespaces, spawn};
 /// How long a command has between the signal that asks it to stop and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
 
+/// The number that [`Handles::extra`] has in the command.
+pub const EXTRA_DESCRIPTOR: i32 = 250;
+
 /// The descriptors that go with a [`Plan`].
 #[derive(Debug, Clone, Copy)]
 pub struct Handles<'a> {
@@ -28,6 +31,8 @@ pub struct Handles<'a> {
     pub witness: BorrowedFd<'a>,
     /// The `cgroup.procs` file of a cgroup that holds the plan's limits, open for writing.
     pub cgroup: Option<BorrowedFd<'a>>,
+    /// For a run that joins a kept sandbox, in place of that: the command's [`EXTRA_DESCRIPTOR`].
+    pub extra: Option<BorrowedFd<'a>>,
 }
 
 /// A sandbox for one command. Dropping it kills every process inside.
@@ -36,7 +41,8 @@ pub struct Handles<'a> {
 #[derive(Debug)]
 pub struct Sandbox {
     channel: Channel,
-    child: Pid,
+    /// None if it is a kept sandbox, which another process holds.
+    child: Option<Pid>,
     enforced: Enforced,
     porter: Option<Arc<Porter>>,
     /// Whether init has said that it waits for the plan.
@@ -57,13 +63,13 @@ impl Sandbox {
             return Err(Error::step("start", broker::NESTED));
         }
         let enforced = Enforced::negotiate(setup, waived)?;
-        let (channel, child) = spawn::init(setup.backend)?;
+        let (channel, child) = spawn::init(setup)?;
         let wants_porter = setup.porter && setup.backend == Backend::Namespaces;
         let (porter, theirs) =
             wants_porter.then(Porter::pair).transpose().step("create a socket pair")?.unzip();
         let sandbox = Self {
             channel,
-            child,
+            child: Some(child),
             enforced,
             porter: porter.map(Arc::new),
             is_ready: Cell::new(false),
@@ -78,6 +84,36 @@ impl Sandbox {
             sandbox.is_ready.set(true);
         }
         Ok(sandbox)
+    }
+
+    /// A handle for one run in a kept sandbox that enforces this. The holder of that sandbox must
+    /// [admit](Self::admit) the descriptor.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no descriptor to be had.
+    pub fn joining(enforced: Enforced) -> Result<(Self, OwnedFd), Error> {
+        let (channel, theirs) = Channel::pair().step("create a socket pair")?;
+        Ok((
+            Self { channel, child: None, enforced, porter: None, is_ready: Cell::new(false) },
+            theirs,
+        ))
+    }
+
+    /// Lets a run join this kept sandbox.
+    pub fn admit(&self, run: BorrowedFd<'_>) {
+        let _ = self.channel.send(&Request::Join, &[run]);
+    }
+
+    /// Leaves the reading ends of a joined run's pipes to init, so that what lingers can write on.
+    pub fn drain(&self, pipes: &[BorrowedFd<'_>]) {
+        let _ = self.channel.send(&Request::Drain, pipes);
+    }
+
+    /// Kills every process inside, and waits until they are gone.
+    pub fn end(&self) {
+        self.channel.hang_up();
+        let _ = self.child.map(|child| waitpid(child, None));
     }
 
     /// What holds for the command, if it starts at all.
@@ -97,8 +133,12 @@ impl Sandbox {
     ///
     /// Fails if the command could not be confined. Nothing has run then.
     pub fn start(&self, plan: &Plan, handles: Handles<'_>) -> Result<(), Error> {
-        let fds: Vec<_> =
-            handles.stdio.into_iter().chain([handles.witness]).chain(handles.cgroup).collect();
+        let fds: Vec<_> = handles
+            .stdio
+            .into_iter()
+            .chain([handles.witness])
+            .chain(handles.cgroup.or(handles.extra))
+            .collect();
         self.send(plan, &fds)?;
         if !self.is_ready.replace(true) {
             self.acknowledged()?;
@@ -125,10 +165,10 @@ impl Sandbox {
             // The kernel kills a PID namespace with its init, and only then lets it be reaped.
             // A broker's warden does the same before it exits.
             self.channel.hang_up();
-            let _ = waitpid(self.child, None);
+            let _ = self.child.map(|child| waitpid(child, None));
             Event::Finished(Err(Error::step(
                 "keep the run alive",
-                "its init process or broker was killed",
+                "its init process, broker or keeper was killed",
             )))
         })
     }
@@ -165,7 +205,7 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         self.channel.hang_up();
         // Closing an inotify descriptor takes init longer than a whole launch, so nobody waits.
-        let child = self.child;
+        let Some(child) = self.child else { return };
         if waitpid(child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive) {
             let _ = std::thread::Builder::new().spawn(move || waitpid(child, None));
         }

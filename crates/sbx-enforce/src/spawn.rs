@@ -2,7 +2,7 @@
 //!
 //! Init is ordinary Rust, so it must be forked from a process with one thread. A host with more
 //! first executes itself again; that copy is diverted before `main`, and does the fork. A broker
-//! always comes from such a copy, so that it never holds the host's memory or environment.
+//! or a kept init always comes from such a copy, so that it never holds the host's memory or environment.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use crate::channel::Channel;
 use crate::error::Step;
 use crate::namespaces::fork_init;
-use crate::{Backend, Error, broker};
+use crate::{Backend, Error, Setup, broker};
 
 /// Names the backend, in the copy that the host executes.
 const LAUNCHER: &str = "__SBX_LAUNCHER";
@@ -25,9 +25,9 @@ sbx_sys::before_main!(divert_launcher);
 /// Starts init, and returns the channel to it and the child that the caller must reap.
 ///
 /// Init has its ids when this returns. It does nothing until it is sent its first message.
-pub(crate) fn init(backend: Backend) -> Result<(Channel, Pid), Error> {
+pub(crate) fn init(&Setup { backend, kept, .. }: &Setup) -> Result<(Channel, Pid), Error> {
     let (channel, socket) = Channel::pair().step("create a socket pair")?;
-    if backend == Backend::Namespaces && sbx_sys::is_single_threaded() {
+    if backend == Backend::Namespaces && !kept && sbx_sys::is_single_threaded() {
         return Ok((channel, fork_init(socket)?));
     }
     let step = "start a launcher";

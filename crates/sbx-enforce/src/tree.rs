@@ -21,30 +21,44 @@ type Reaped = Vec<(process::Pid, WaitStatus)>;
 
 /// What holds the processes of a run together.
 pub(crate) enum Tree {
-    /// They are all the others in init's PID namespace.
-    Namespace,
+    /// They are all the others in init's PID namespace, whose `/proc` it sees here.
+    Namespace { proc: &'static str },
     /// They descend from a broker, which adopts their orphans.
     Brokered(Broker),
 }
 
 impl Tree {
-    /// Where init sees the `/` of the command.
-    pub fn top(&self) -> &'static Path {
+    /// Where init sees their `/proc`.
+    pub fn proc(&self) -> &'static Path {
         match self {
-            Self::Namespace => crate::namespaces::VIEW.as_ref(),
-            Self::Brokered(_) => "/".as_ref(),
+            Self::Namespace { proc } => Path::new(*proc),
+            Self::Brokered(_) => PROC.as_ref(),
         }
     }
 
     /// Every process of the run.
     pub fn processes(&self) -> Vec<i32> {
-        descendants(&self.top().join("proc"))
+        descendants(self.proc())
+    }
+
+    /// Sends SIGKILL to a process that was just found below init, and to its group unless that is
+    /// `spared`.
+    pub fn strike(&self, pid: i32, spared: Pid) {
+        let is_ours = matches!(self, Self::Namespace { .. }) || is_descendant(pid);
+        let group = getpgid(Some(Pid::from_raw(pid)))
+            .ok()
+            .filter(|it| is_ours && ![spared, getpgrp()].contains(it));
+        let _ = group.map(|group| killpg(group, Signal::SIGKILL));
+        match self {
+            Self::Namespace { .. } => _ = kill(Pid::from_raw(pid), Signal::SIGKILL),
+            Self::Brokered(_) => kill_descendant(pid),
+        }
     }
 
     /// Fails if the run can no longer be kept in hand.
     pub fn check(&self) -> Result<(), Error> {
         match self {
-            Self::Namespace => Ok(()),
+            Self::Namespace { .. } => Ok(()),
             Self::Brokered(broker) => broker.check(),
         }
     }
@@ -120,7 +134,11 @@ pub(crate) fn is_descendant(id: i32) -> bool {
 
 /// The descendants of this process. Those that fork meanwhile may be missed.
 pub(crate) fn descendants(proc: &Path) -> Vec<i32> {
-    let mut all = children(proc, getpid().as_raw());
+    descendants_of(proc, getpid().as_raw())
+}
+
+pub(crate) fn descendants_of(proc: &Path, ancestor: i32) -> Vec<i32> {
+    let mut all = children(proc, ancestor);
     let mut next = 0;
     while let Some(parent) = all.get(next).copied() {
         all.extend(children(proc, parent));
@@ -129,7 +147,7 @@ pub(crate) fn descendants(proc: &Path) -> Vec<i32> {
     all
 }
 
-fn children(proc: &Path, parent: i32) -> Vec<i32> {
+pub(crate) fn children(proc: &Path, parent: i32) -> Vec<i32> {
     let numbers_in = |folder: &Path| {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok())
@@ -146,6 +164,8 @@ fn children(proc: &Path, parent: i32) -> Vec<i32> {
 
 /// Fields of `/proc/PID/stat`.
 pub(crate) struct Status {
+    /// Whether it only waits to be reaped.
+    pub is_dead: bool,
     pub parent: i32,
     pub group: i32,
     /// The device number of its controlling terminal, or 0.
@@ -161,6 +181,7 @@ impl Status {
         let fields = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
         let fields: Vec<_> = fields.split_whitespace().collect();
         Some(Self {
+            is_dead: fields.first() == Some(&"Z"),
             parent: fields.get(1)?.parse().ok()?,
             group: fields.get(2)?.parse().ok()?,
             terminal: fields.get(4)?.parse().ok()?,

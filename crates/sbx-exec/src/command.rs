@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use sbx_policy::{Cost, Host, Options, Policy, Scope, Setting};
 
+use crate::kept::Keep;
 use crate::run::{Doors, Run};
 use crate::{Backend, Child, Error, Network, Protection, Report, Session, Stdio, Verdict};
 
@@ -33,6 +34,7 @@ pub struct Command {
     pub(crate) explain: bool,
     /// Whether there is a proxy even with nothing allowed, so that the names asked for are known.
     pub(crate) learns: bool,
+    pub(crate) keep: Option<Keep>,
 }
 
 /// A function of the caller's.
@@ -82,6 +84,7 @@ impl Command {
             tool: "run",
             explain: false,
             learns: false,
+            keep: None,
         }
     }
 
@@ -245,6 +248,12 @@ impl Command {
     pub fn session(&mut self, session: Session) -> &mut Self {
         self.session = Some(session);
         self
+    }
+
+    /// Like [`Self::session`], and joins that session's [kept sandbox](crate::kept), or starts it.
+    pub fn keep(&mut self, session: Session) -> &mut Self {
+        self.keep = Some(Keep { id: session.id().into(), lifeline: None });
+        self.session(session)
     }
 
     /// Sets what the run costs its session.

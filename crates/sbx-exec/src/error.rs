@@ -25,6 +25,9 @@ pub enum Error {
         /// What is known of the run up to there.
         report: Box<crate::Report>,
     },
+    /// A kept sandbox cannot be started, joined or stopped.
+    #[error("{0}")]
+    Kept(String),
     /// A standard stream cannot be handed to the command.
     #[error("cannot use {name}: {problem}")]
     Stream {

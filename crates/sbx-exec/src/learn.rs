@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use sbx_policy::{Scope, Setting};
 
 use crate::{Command, Decision, Denial, Error, Gate, Report};
-
-/// Folders of the home folder that hold every program's data.
-const CROWDED: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
 
 /// What `sbx learn` proposes. Displayed, it is the lines of a profile.
 #[derive(Debug, Clone)]
@@ -59,6 +57,9 @@ impl Command {
                 {
                     writes.extend([path])
                 }
+                Some(Setting::AllowHost(entry)) if is_private(&entry) => {
+                    withheld.push(denial.clone())
+                }
                 // Behind a socket there is often all of the user's power.
                 None | Some(Setting::Read(_) | Setting::Write(_) | Setting::AllowSocket(_)) => {
                     withheld.push(denial.clone())
@@ -85,11 +86,15 @@ impl Judge<'_> {
     fn may_read(&self, path: &Path) -> bool {
         let policy = self.scope.policy();
         let home = policy.host().real_home();
-        let is_wide = [home, policy.root(), "/var/tmp".as_ref(), "/dev/shm".as_ref()]
+        // Programs keep their logins and their history among the dot files, under any name.
+        let is_dotted = is_dotted(home, path);
+        let is_cache = path.parent().is_some_and(|it| it.starts_with(home.join(".cache")));
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_telling = ["history", "token", "auth", "cred", "secret", "pass", "key"]
             .iter()
-            .any(|it| it.starts_with(path))
-            || CROWDED.iter().any(|name| home.join(name) == path)
-            || path.parent() == Some("/".as_ref()) && path.is_dir();
+            .any(|it| name.contains(it));
+        let is_wide = is_wide(self.scope, path)
+            || (is_dotted && (is_telling || !(is_cache || path.is_file())));
         let is_secret = self.gate.check_argv(&["cat".as_ref(), path]).decision > Decision::Allow;
         !is_wide && !is_secret && path.to_str().is_some() && !self.scope.is_sensitive(path)
     }
@@ -100,13 +105,33 @@ impl Judge<'_> {
             (path.starts_with(tree) || tree.starts_with(path))
                 && ["a system folder", "a toolchain"].iter().any(|it| grant.rule.starts_with(it))
         });
-        let is_dot_file =
-            path.parent() == Some(self.scope.policy().host().real_home()) && !path.is_dir();
+        let home = self.scope.policy().host().real_home();
+        let is_dot_file = is_dotted(home, path) && !path.starts_with(home.join(".cache"));
         self.may_read(path)
             && !is_installed
             && !is_dot_file
             && self.gate.check_write_in(None, path, None).decision < Decision::Deny
     }
+}
+
+fn is_dotted(home: &Path, path: &Path) -> bool {
+    path.strip_prefix(home).is_ok_and(|it| it.as_os_str().as_encoded_bytes().starts_with(b"."))
+}
+
+/// Whether `path` holds the home folder, the root or a temp folder, or is at the top of the system.
+fn is_wide(scope: &Scope, path: &Path) -> bool {
+    let (home, root) = (scope.policy().host().real_home(), scope.policy().root());
+    [home, root, "/var/tmp".as_ref(), "/dev/shm".as_ref()].iter().any(|it| it.starts_with(path))
+        || (path.parent() == Some("/".as_ref()) && path.is_dir())
+}
+
+/// Whether an entry of the allow-list is an address of the local network, or of a cloud's metadata.
+fn is_private(entry: &str) -> bool {
+    let address = entry
+        .parse()
+        .map(|it: SocketAddr| it.ip())
+        .or_else(|_| entry.trim_matches(['[', ']']).parse());
+    address.is_ok_and(|it| !sbx_proxy::is_public(it) && !it.is_loopback())
 }
 
 /// Replaces siblings with their folder where that is allowed, and drops what another path covers.

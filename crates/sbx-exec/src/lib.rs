@@ -30,6 +30,7 @@ mod error;
 #[cfg(feature = "tokio")]
 mod future;
 mod gate;
+pub mod kept;
 mod learn;
 pub mod log;
 mod report;

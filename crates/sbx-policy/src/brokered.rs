@@ -10,14 +10,15 @@ use crate::grants::{Access, Grants, TEMP_FOLDERS};
 use crate::{GuardKind, Scope};
 
 /// A name for the run's own temp folder. In the shared ones, the usual names are often taken.
-pub(crate) fn temp_folder(grants: &Grants) -> PathBuf {
+pub(crate) fn temp_folder(grants: &Grants, token: Option<&str>) -> PathBuf {
     let is_usable = |folder: &&Path| {
         grants.access(folder) == Access::Scratch
             && fs::symlink_metadata(folder).is_ok_and(|status| status.is_dir())
             && rustix::fs::access(*folder, rustix::fs::Access::WRITE_OK).is_ok()
     };
     let folder = TEMP_FOLDERS.map(Path::new).into_iter().find(is_usable).unwrap_or("/tmp".as_ref());
-    folder.join(format!("sbx-{:010x}", RandomState::new().hash_one(()) >> 24))
+    let random = || format!("{:010x}", RandomState::new().hash_one(()) >> 24);
+    folder.join(format!("sbx-{}", token.map_or_else(random, Into::into)))
 }
 
 pub(crate) fn plan(scope: &Scope, temp: &Path) -> Brokered {

@@ -44,6 +44,12 @@ impl EnvRules {
         Ok(())
     }
 
+    /// The rules as text, without any value.
+    pub fn fingerprint(&self) -> String {
+        let names: Vec<_> = self.explicit.iter().map(|(name, _)| name).collect();
+        format!("{:?}", (&self.named, &self.only, names))
+    }
+
     /// The variables of `host` that may pass.
     pub fn filter(&self, host: &Variables) -> Variables {
         let mut kept = host.clone();

@@ -49,6 +49,6 @@ pub use policy::{Options, Policy};
 pub use resolve::{Resolved, open_in_root, resolve, resolve_in_root};
 pub use root::resolve_output;
 pub use scope::Scope;
-pub use state::State;
+pub use state::{State, digest};
 pub use survey::{Guard, GuardKind};
-pub use sweep::{Quarantined, Record, Swept, sweep_abandoned};
+pub use sweep::{Quarantined, Record, Swept, sweep_abandoned, sweep_before};

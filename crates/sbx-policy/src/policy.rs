@@ -1,5 +1,6 @@
 //! The settings of all layers, combined. Nothing here depends on what the root contains.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -40,6 +41,7 @@ pub struct Policy {
     pub(crate) run_as: Option<Identity>,
     timeout: Option<Duration>,
     timeout_at_terminal: bool,
+    is_timeout_own: bool,
     interactive: bool,
     pub(crate) root_writable: bool,
     pub(crate) git_writable: bool,
@@ -65,6 +67,9 @@ pub struct Policy {
     test_command: Vec<OsString>,
     review: ReviewPolicy,
     doors: Doors,
+    /// What names this life of the kept sandbox that the run joins, if it joins one.
+    pub(crate) kept: Option<String>,
+    keep_idle: Duration,
     pub(crate) sockets: Vec<(PathBuf, Origin)>,
 }
 
@@ -143,6 +148,7 @@ impl Policy {
             files: Vec::new(),
             timeout: None,
             timeout_at_terminal: true,
+            is_timeout_own: false,
             interactive: false,
             root_writable: false,
             git_writable: false,
@@ -168,6 +174,8 @@ impl Policy {
             test_command: Vec::new(),
             review: ReviewPolicy::default(),
             doors: Doors::default(),
+            kept: None,
+            keep_idle: Duration::from_secs(30 * 60),
             sockets: Vec::new(),
         }
     }
@@ -195,6 +203,11 @@ impl Policy {
     /// The time limit, given whether stdin is a terminal.
     pub fn timeout(&self, at_terminal: bool) -> Option<Duration> {
         self.timeout.filter(|_| self.timeout_at_terminal || !(at_terminal && self.interactive))
+    }
+
+    /// The time limit, if a flag or a file has set it and not a built-in profile.
+    pub fn own_timeout(&self) -> Option<Duration> {
+        self.timeout.filter(|_| self.is_timeout_own)
     }
 
     /// The protections to do without if the host lacks them.
@@ -230,7 +243,9 @@ impl Policy {
     /// Whether a run under this policy, or another in this root, could have written the real `path`.
     pub fn is_exposed(&self, path: &Path) -> bool {
         let mut granted = self.write.iter().filter_map(|(tree, _)| resolve(tree).ok());
-        path.starts_with(&self.root) || granted.any(|tree| path.starts_with(tree.path))
+        let in_git =
+            || crate::git::open_verified(&self.root).is_some_and(|it| path.starts_with(it.common));
+        path.starts_with(&self.root) || in_git() || granted.any(|tree| path.starts_with(tree.path))
     }
 
     /// The mechanism that was asked for, if one was.
@@ -241,6 +256,66 @@ impl Policy {
     /// The same policy, for `backend`.
     pub fn on(&self, backend: Backend) -> Self {
         Self { backend: Some(backend), ..self.clone() }
+    }
+
+    /// The same policy, for a run in the kept sandbox whose present life is named `token`.
+    pub fn kept_as(self, token: &str) -> Self {
+        Self { kept: Some(token.into()), ..self }
+    }
+
+    /// How long a kept sandbox lasts without a run.
+    pub fn keep_idle(&self) -> Duration {
+        self.keep_idle
+    }
+
+    /// A digest of each part that all runs of a kept sandbox must agree on, by its name.
+    pub fn fingerprint(&self) -> Vec<(String, String)> {
+        let paths = |all: &[(PathBuf, Origin)]| {
+            let real = all.iter().map(|(path, _)| resolve(path).map_or(path.clone(), |it| it.path));
+            format!("{:?}", real.collect::<BTreeSet<_>>())
+        };
+        let patterns = |all: &Patterns| {
+            format!(
+                "{:?}",
+                all.0.iter().map(|it| (&it.text, it.effect, &it.base)).collect::<Vec<_>>()
+            )
+        };
+        let Doors { hosts, ports, published, .. } = &self.doors;
+        let hosts: BTreeSet<_> = hosts.iter().map(|(host, _)| host).collect();
+        let parts = [
+            (
+                "root",
+                format!("{:?}", (&self.root, self.root_writable, self.git_writable, self.run_as)),
+            ),
+            (
+                "grants",
+                format!(
+                    "{:?}",
+                    (paths(&self.read), paths(&self.write), self.use_toolchains, self.keep_caches)
+                ),
+            ),
+            (
+                "masks",
+                format!("{:?}", (patterns(&self.masks), patterns(&self.redactions), &self.skip)),
+            ),
+            ("protected files", patterns(&self.protections)),
+            (
+                "network",
+                format!("{:?}", (self.network, hosts, ports, published, paths(&self.sockets))),
+            ),
+            ("variables", self.env.fingerprint()),
+            ("limits", format!("{:?}", (self.limits, self.ptrace, &self.waived))),
+        ];
+        parts.map(|(name, text)| (name.into(), crate::state::digest(text.as_bytes()))).into()
+    }
+
+    /// The root that `options` lead to. No policy file is read for that.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no usable root.
+    pub fn root_of(host: &Host, options: &Options) -> Result<PathBuf, Error> {
+        root::find(host, options.root.as_deref())
     }
 
     pub(crate) fn is_brokered(&self) -> bool {
@@ -257,6 +332,7 @@ impl Policy {
             ptrace: self.ptrace,
             porter: false,
             explain: false,
+            kept: self.kept.is_some(),
         }
     }
 
@@ -289,7 +365,8 @@ impl Policy {
         match setting {
             Setting::Timeout(timeout) => {
                 self.timeout = timeout;
-                self.timeout_at_terminal |= !matches!(origin, Origin::Profile(_));
+                self.is_timeout_own = !matches!(origin, Origin::Profile(_));
+                self.timeout_at_terminal |= self.is_timeout_own;
             }
             Setting::TimeoutAtTerminal(on) => self.timeout_at_terminal = on,
             Setting::Interactive(on) => self.interactive = on,
@@ -345,6 +422,7 @@ impl Policy {
             Setting::HostGroup(name, hosts) => drop(self.doors.groups.insert(name, hosts)),
             Setting::AllowPort(port) => self.doors.ports.push(port),
             Setting::Publish(port) => self.doors.published.push(port),
+            Setting::KeepIdle(time) => self.keep_idle = time,
             Setting::AllowSocket(it) => self.sockets.push(path(&it)?),
         }
         Ok(())
@@ -378,10 +456,10 @@ impl Policy {
             | Setting::MaskKeys(text)
             | Setting::Redact(text)
             | Setting::Protect(text) => text.as_encoded_bytes().starts_with(b"!"),
+            Setting::KeepIdle(time) => *time > self.keep_idle,
             Setting::ReviewRead(need) => *need < self.review.read,
             Setting::ReviewWrite(need) => *need < self.review.write(),
-            Setting::JudgeCost(cost) => *cost < self.review.judge_cost,
-            Setting::JudgeTimeout(time) => *time > self.review.judge_timeout,
+
             // The test command runs confined, like any other.
             Setting::DropEnv(_) | Setting::OnlyEnv(_) | Setting::TestCommand(_) => false,
             Setting::System(_)
@@ -395,6 +473,8 @@ impl Policy {
             | Setting::KeepEnv(_)
             | Setting::SharedCaches(_)
             | Setting::Judge(_)
+            | Setting::JudgeCost(_)
+            | Setting::JudgeTimeout(_)
             | Setting::AllowHost(_)
             | Setting::HostGroup(..)
             | Setting::AllowPort(_)

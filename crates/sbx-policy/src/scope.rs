@@ -52,7 +52,8 @@ impl Scope {
         walker.resume(&policy.host.state, &policy.root);
         let mut found = walker.walk(&grants.searched);
 
-        let temp = policy.is_brokered().then(|| brokered::temp_folder(&grants));
+        let temp =
+            policy.is_brokered().then(|| brokered::temp_folder(&grants, policy.kept.as_deref()));
         let caches = Caches::plan(&policy, &mut grants, &found.hits, &argv, temp.as_deref());
         let global = show_global_settings(&policy, &mut grants);
         grants.simplify();
@@ -122,6 +123,7 @@ impl Scope {
             mounts: view::mounts(self, console),
             pins: view::pins(self).into_iter().map(Into::into).collect(),
             limits: self.policy.limits,
+            scanned: Some(self.moment.time),
             watched: (self.guards().filter(|(path, it)| {
                 it.kind == GuardKind::Masked && self.grants.is_searched(path)
             }))

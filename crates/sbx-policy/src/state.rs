@@ -134,6 +134,6 @@ pub(crate) fn is_older(path: &Path, age: Duration) -> bool {
 }
 
 /// The SHA-256 of `bytes`, in hexadecimal.
-pub(crate) fn digest(bytes: &[u8]) -> String {
+pub fn digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

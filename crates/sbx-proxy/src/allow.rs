@@ -20,7 +20,7 @@ struct Entry {
 }
 
 /// Why a client was turned away.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Refusal {
     /// What it asked for.
     pub target: String,

@@ -115,7 +115,7 @@ async fn connect(
 
 /// Sends one request to `target`, over `server` if that is connected already.
 async fn forward(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     target: &Target,
     server: Option<TcpStream>,
     mut request: Request<Incoming>,
@@ -159,8 +159,9 @@ async fn forward(
     let client = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
     drop_hop_headers(response.headers_mut(), client.is_some());
     if let Some(client) = client {
-        let server = upgrade::on(&mut response);
+        let (server, slot) = (upgrade::on(&mut response), shared.clone());
         tokio::spawn(async move {
+            let _slot = slot;
             let (client, server) = (client.await.ok()?, server.await.ok()?);
             tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
                 .await

@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use rustix::process::Resource;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use crate::{AllowList, Refusal, Resolver, Upstream, http, socks, tunnel};
 
 const MAX_REFUSALS: usize = 256;
-/// Further clients wait to be accepted.
-const MAX_CLIENTS: usize = 1024;
 
 /// What the proxy allows, and how it gets there.
 #[derive(Clone)]
@@ -50,10 +49,22 @@ pub enum Door {
     Inwards(u16, SocketSource),
 }
 
+/// What the tasks of one client share.
 pub(crate) struct Shared {
-    pub config: Config,
-    refusals: Mutex<BTreeSet<Refusal>>,
+    pub config: Arc<Config>,
+    refusals: Refusals,
+    /// Free again when its last task, a tunnel too, has ended.
+    _slot: SemaphorePermit<'static>,
 }
+
+type Refusals = Arc<Mutex<BTreeSet<Refusal>>>;
+
+/// Clients of all proxies of this process together. Further ones wait to be served. Each takes two
+/// descriptors, and some must be left for the rest of sbx.
+static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
+    let descriptors = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    Semaphore::new((descriptors / 4).clamp(1, 1024) as usize)
+});
 
 impl Shared {
     pub fn note(&self, refusal: &Refusal) {
@@ -66,7 +77,7 @@ impl Shared {
 
 /// A running proxy. Dropping it closes every listener and connection.
 pub struct Proxy {
-    shared: Arc<Shared>,
+    refusals: Refusals,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -77,20 +88,20 @@ impl Proxy {
     ///
     /// Fails if no thread or event queue can be had.
     pub fn start(config: Config, doors: Vec<(std::net::TcpListener, Door)>) -> io::Result<Self> {
-        let shared = Arc::new(Shared { config, refusals: Mutex::default() });
+        let (config, refusals) = (Arc::new(config), Refusals::default());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(32)
             .build()?;
-        let slots = Arc::new(Semaphore::new(MAX_CLIENTS));
+
         for (listener, door) in doors {
             let _inside = runtime.enter();
             listener.set_nonblocking(true)?;
             runtime.spawn(accept(
                 TcpListener::from_std(listener)?,
                 door,
-                shared.clone(),
-                slots.clone(),
+                config.clone(),
+                refusals.clone(),
             ));
         }
         let (stop, stopped) = oneshot::channel();
@@ -99,12 +110,12 @@ impl Proxy {
             // A lookup that hangs must not hold up the end of the run.
             runtime.shutdown_background();
         })?;
-        Ok(Self { shared, running: Some((stop, thread)) })
+        Ok(Self { refusals, running: Some((stop, thread)) })
     }
 
     /// What it has refused since this was last called, each once.
     pub fn take_refusals(&self) -> Vec<Refusal> {
-        std::mem::take(&mut *self.shared.refusals.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut *self.refusals.lock().unwrap_or_else(PoisonError::into_inner))
             .into_iter()
             .collect()
     }
@@ -119,12 +130,13 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, door: Door, shared: Arc<Shared>, slots: Arc<Semaphore>) {
-    while let Ok(slot) = slots.clone().acquire_owned().await {
+async fn accept(listener: TcpListener, door: Door, config: Arc<Config>, refusals: Refusals) {
+    loop {
         match listener.accept().await {
             Ok((client, _)) => {
-                let served = serve(client, door.clone(), shared.clone());
-                tokio::spawn(async move { drop((served.await, slot)) });
+                let Ok(_slot) = SLOTS.acquire().await else { return };
+                let shared = Shared { config: config.clone(), refusals: refusals.clone(), _slot };
+                tokio::spawn(serve(client, door.clone(), shared.into()));
             }
             // Descriptors have run out, until some connection ends.
             Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,

@@ -12,9 +12,9 @@ use crate::{Refusal, Target, http};
 
 const MAX_GREETING: usize = 64 * 1024;
 const BUFFER: usize = 128 * 1024;
-const METHODS: [&str; 10] = [
-    "GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "OPTIONS ", "PATCH ", "TRACE ", "CONNECT ", "PRI ",
-];
+/// How requests for a path begin.
+const METHODS: [&str; 7] =
+    ["GET /", "HEAD /", "POST /", "PUT /", "DELETE /", "OPTIONS /", "PATCH /"];
 
 /// `early` is what the client has sent already.
 pub(crate) async fn run(
@@ -35,6 +35,7 @@ pub(crate) async fn run(
             _ if is_greeted => break,
             None => None,
             Some(&tls::HANDSHAKE) => check_hello(&shared, &target, &early),
+            _ if early.starts_with(b"SSH-") => Some(Ok(())),
             _ if is_web || METHODS.iter().any(|it| is_like(it) && early.len() >= it.len()) => {
                 // Every request on the connection has a `Host` of its own.
                 let (reader, writer) = client.into_split();

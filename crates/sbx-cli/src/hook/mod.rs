@@ -60,7 +60,8 @@ pub fn hook(args: HookArgs) -> Result<u8, Failure> {
             && call.dialect.can_rewrite()
             && verdict.decision != Decision::Deny
         {
-            let command = wrap::wrap(shell, &call.project, gate.root(), &options)?;
+            let command =
+                wrap::wrap(shell, call.session.as_deref(), &call.project, gate.root(), &options)?;
             input = Some(shell.input_with(command));
         }
     }

@@ -20,6 +20,7 @@ const BUILT_IN: [&str; 4] = ["workspace", "read-only", "ci", "strict"];
 /// The command that replaces the call's. The relative paths of `options` start at `project`.
 pub fn wrap(
     shell: &Shell,
+    session: Option<&str>,
     project: &Path,
     root: &Path,
     options: &Options,
@@ -45,6 +46,11 @@ pub fn wrap(
     let mut words = vec![quote(&program), "run --no-gate --non-interactive".into()];
     words.extend(["--root".into(), quote(root), "--cwd".into(), folder]);
     words.extend(["--timeout".into(), time_limit(shell, options)]);
+    if let Some(session) = session {
+        // An agent's id may be any text, and one session may work in several roots.
+        let name = [session.as_bytes(), b"\0", root.as_os_str().as_encoded_bytes()].concat();
+        words.push(format!("--keep --session agent-{}", &sbx::policy::digest(&name)[..12]));
+    }
     if let Ok(inside) = program.strip_prefix(root) {
         // The agent runs this file unconfined before every command.
         words.extend(["--protect".into(), quote(escape_glob(&Path::new("/").join(inside)))]);

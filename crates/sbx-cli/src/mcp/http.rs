@@ -93,7 +93,7 @@ impl Endpoint {
             .with_allowed_hosts(self.hosts)
             .with_max_request_body_bytes(MAX_REQUEST_BYTES);
         let server = server.clone();
-        let mcp = StreamableHttpService::new(move || Ok(server.connect()), Arc::default(), config);
+        let mcp = StreamableHttpService::new(move || server.connect(), Arc::default(), config);
         let door = Arc::new(Door { token: self.token, mcp });
 
         say::line(&format!("listening on http://{address}{PATH}"));

@@ -59,8 +59,11 @@ pub struct McpArgs {
 /// Serves until the client leaves or a signal comes, and returns the exit status.
 pub fn serve(args: McpArgs) -> Result<u8, Failure> {
     let options = Options::from(args.policy);
-    let mut tools =
-        Tools::new(options.clone())?.session(args.session.session_or_new()).cost(args.session.cost);
+    let mut tools = Tools::new(options.clone())?.cost(args.session.cost).keep()?;
+    // With no id and no ceiling, a ledger would only be litter.
+    if args.session.session() != Ok(None) {
+        tools = tools.session(args.session.session_or_new());
+    }
     if args.no_gate {
         tools = tools.no_gate();
     }

@@ -52,9 +52,10 @@ impl Server {
     /// Gives a new connection its tools.
     ///
     /// A connection is stdio, or an HTTP session. Protocol 2026-07-28 has no sessions, so over
-    /// HTTP each of its requests is one.
-    pub fn connect(&self) -> Connection {
-        Connection { tools: self.tools.clone(), server: self.clone() }
+    /// HTTP each of its requests is one. Those share the server's kept sandbox, and every other
+    /// connection has its own.
+    pub fn connect(&self) -> std::io::Result<Connection> {
+        Ok(Connection { tools: self.tools.clone().keep()?, server: self.clone() })
     }
 
     /// Kills every run, starts no more, and waits until all are swept up after.
@@ -85,10 +86,11 @@ impl Connection {
             Err(error) => return refused(&error).into(),
         };
         let Server { turns, threads, waiting, .. } = &self.server;
+        let tools = if takes_requests(context) { &self.tools } else { &self.server.tools };
         let _turn = turns.acquire().await;
         let job = match &request.request_state {
             Some(state) => waiting.resume(state, &request).map_err(failed),
-            None => Job::start(self.tools.clone(), call, can_ask(context), threads)
+            None => Job::start(tools.clone(), call, can_ask(context), threads)
                 .map_err(|cause| failed(&format!("cannot start the call: {cause}"))),
         };
         let mut job = match job {

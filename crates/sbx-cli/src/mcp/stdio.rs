@@ -12,7 +12,7 @@ use crate::Failure;
 pub async fn serve(server: &Server) -> Result<(), Failure> {
     let transport = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout())
         .with_max_line_length(MAX_REQUEST_BYTES);
-    match server.connect().serve(transport).await {
+    match server.connect()?.serve(transport).await {
         Ok(service) => Ok(service.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(ServerInitializeError::ExpectedInitializeRequest(_)) => {

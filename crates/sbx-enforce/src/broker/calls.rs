@@ -22,6 +22,7 @@ pub(super) struct Features {
     pub ptrace: bool,
     /// Whether denials are noted.
     pub explain: bool,
+    pub kept: bool,
     /// Whether the network is off.
     pub offline: bool,
     /// Whether Landlock keeps signals inside the run.
@@ -41,10 +42,10 @@ pub(super) struct Row {
 }
 
 macro_rules! rows {
-    (|$s:ident, $c:ident| $($number:ident $(if $when:expr)? => $handle:expr;)*) => {
+    (|$s:ident, $c:ident| $($number:ident $(if $($when:expr),+)? => $handle:expr;)*) => {
         &[$(Row {
             number: $number,
-            when: &[$($when)?],
+            when: &[$($($when),+)?],
             handle: |$s, $c| {
                 let _ = (&$s, &$c);
                 $handle
@@ -200,6 +201,7 @@ const PROCESSES: &[Row] = rows! { |s, c|
     __NR_setpriority => processes::prioritise(c.int(0), c.int(1));
     __NR_ioprio_set => processes::prioritise(c.int(0).wrapping_sub(1), c.int(1));
     __NR_setpgid => processes::set_group(c.int(1));
+    __NR_prctl if Is(0, libc::PR_SET_DUMPABLE as u32), Is(1, 0) => Ok(s.hide());
     // Nothing to check. But while the run is being killed, this must get no answer.
     __NR_setsid => Ok(Reply::Proceed);
 };

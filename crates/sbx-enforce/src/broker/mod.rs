@@ -46,7 +46,7 @@ use crate::guards::Guards;
 use crate::init::{Brief, Built, Order};
 use crate::landlock::Domain;
 use crate::tree::Tree;
-use crate::{Error, Network, Protection};
+use crate::{Error, Network, Protection, kept};
 
 /// Why no listener can be installed.
 pub(crate) const NESTED: &str = "this process is already under a seccomp supervisor, such as \
@@ -105,7 +105,9 @@ fn build(
         scoped_signals: has_landlock && enforced.landlock_abi >= 6,
         borrows: caller::can_borrow(),
         exact_status: false,
-        explain: setup.explain,
+        // Any run that joins may want it.
+        explain: setup.explain || setup.kept,
+        kept: setup.kept,
         has_terminal: false,
     };
     let (mut outer, mut inner) = (Domain::new(&enforced)?, Domain::new(&enforced)?);
@@ -121,7 +123,16 @@ fn build(
     // The command's domain must lie within the broker's, or it could trace the broker.
     outer.enter()?;
 
-    let process = Waiting::fork(&inner, false, |broker| confine(broker, features))?;
+    let process = Waiting::fork(|broker| {
+        confine(broker, features)?;
+        match setup.kept {
+            true => kept::nurse(broker, &inner, false, &|_, _| {
+                process::set_dumpable_behavior(DumpableBehavior::Dumpable)
+                    .step("let the broker read the command")
+            }),
+            false => command::execute(broker, Some(&inner), false),
+        }
+    })?;
     let listener = take_listener(&process, features)?;
     // The command keeps the caller's limit. The broker holds files and sockets for all of the run.
     let maximum = process::getrlimit(Resource::Nofile).maximum;

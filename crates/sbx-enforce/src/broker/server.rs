@@ -111,6 +111,7 @@ impl Server {
             calls::brokered(self.features).map(|row| (row.number, row.handle)).collect();
         while let Some(caller) = next_call(listener) {
             gate.is_busy.store(true, SeqCst);
+            self.files.notes.attribute_to(caller.call.thread);
             let Features { explain, ptrace, .. } = self.features;
             if !gate.is_closed.load(SeqCst)
                 && !(explain && refuse_by_table(&caller, ptrace, &self.files.notes))
@@ -124,6 +125,12 @@ impl Server {
             }
             gate.is_busy.store(false, SeqCst);
         }
+    }
+
+    /// `PR_SET_DUMPABLE 0` would keep the broker from reading the caller, so it only seems to work.
+    /// The first in a kept sandbox is sbx's own, made before any command runs.
+    pub fn hide(&mut self) -> Reply {
+        if std::mem::take(&mut self.features.kept) { Reply::Proceed } else { DONE }
     }
 
     fn note_failure(&self, caller: &Caller, cause: Errno) {

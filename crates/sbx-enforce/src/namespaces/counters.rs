@@ -15,25 +15,41 @@ pub(crate) fn open() -> Vec<OwnedFd> {
         .collect()
 }
 
-/// Whether a packet had no route, or found no listener where the run never had one.
-pub(crate) fn show_attempt(files: &[File]) -> bool {
-    let mut text = String::new();
-    for mut file in files {
-        let _ = file.rewind().and_then(|()| file.read_to_string(&mut text));
+/// Some of the counters at one moment.
+#[derive(Default)]
+pub(crate) struct Counts([u64; 6]);
+
+impl Counts {
+    pub fn read(files: &[File]) -> Self {
+        let mut text = String::new();
+        for mut file in files {
+            let _ = file.rewind().and_then(|()| file.read_to_string(&mut text));
+        }
+        // The first file has a line of names and a line of numbers for each protocol.
+        let count = |(protocol, name): (&str, &str)| {
+            let mut lines =
+                text.lines().filter(|line| line.starts_with(protocol)).map(str::split_whitespace);
+            let in_table = lines
+                .next()
+                .zip(lines.next())
+                .and_then(|(names, values)| names.zip(values).find(|it| it.0 == name));
+            in_table.map(|it| it.1).or(field(text.as_bytes(), name))?.parse().ok()
+        };
+        let names = [
+            ("Ip:", "OutNoRoutes"),
+            ("Ip6:", "Ip6OutNoRoutes"),
+            ("Tcp:", "AttemptFails"),
+            ("Tcp:", "PassiveOpens"),
+            ("Udp:", "NoPorts"),
+            ("Udp:", "InDatagrams"),
+        ];
+        Self(names.map(|name| count(name).unwrap_or(0)))
     }
-    // The first file has a line of names and a line of numbers for each protocol.
-    let in_table = |protocol: &str, name: &str| {
-        let mut lines =
-            text.lines().filter(|line| line.starts_with(protocol)).map(str::split_whitespace);
-        lines
-            .next()?
-            .zip(lines.next()?)
-            .find(|(heading, _)| *heading == name)
-            .map(|(_, value)| value)
-    };
-    let has = |protocol, name| in_table(protocol, name).is_some_and(|count| count != "0");
-    has("Ip:", "OutNoRoutes")
-        || field(text.as_bytes(), "Ip6OutNoRoutes").is_some_and(|count| count != "0")
-        || (has("Tcp:", "AttemptFails") && !has("Tcp:", "PassiveOpens"))
-        || (has("Udp:", "NoPorts") && !has("Udp:", "InDatagrams"))
+
+    /// Whether since `before` a packet had no route, or found no listener while none found one.
+    pub fn show_attempt(&self, before: &Self) -> bool {
+        let [no_route, no_route_6, refused, accepted, lost, received] =
+            std::array::from_fn(|at| self.0[at] > before.0[at]);
+        no_route || no_route_6 || (refused && !accepted) || (lost && !received)
+    }
 }

@@ -30,6 +30,7 @@ use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{Resource, Rlimit, chdir, chroot, pivot_root, prlimit};
 
 use self::view::View;
+use crate::attempt::Notes;
 use crate::channel::Channel;
 use crate::command::{self, Waiting};
 use crate::error::Step;
@@ -37,7 +38,7 @@ use crate::guards::Guards;
 use crate::init::{self, Brief, Built, Order};
 use crate::landlock::Domain;
 use crate::tree::Tree;
-use crate::{Enforced, Error, Network, Protection, Setup, broker, porter, seccomp};
+use crate::{Error, Network, Plan, Protection, Setup, broker, kept, porter, seccomp};
 
 const HOST: &str = "/host";
 pub(crate) const VIEW: &str = "/view";
@@ -74,10 +75,23 @@ fn build(host: &Channel, Brief { setup, enforced, porter, notes }: Brief) -> Res
         (Network::Host, setup.network)
     };
     enter_network(early).map_err(Error::no_namespaces)?;
-    let process = Waiting::fork(&domain, setup.network == Network::Off, |init| {
+    let has_network = setup.network == Network::Off;
+    let has_filter = enforced.has(Protection::Syscalls);
+    let process = Waiting::fork(|init| {
         rustix::process::umask(view.umask);
         enter_network(late).map_err(Error::no_namespaces)?;
-        confine(init, &setup, &enforced)
+        // What lies above the view stays behind, with the capability that could return to it.
+        chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
+        command::drop_privileges(setup.run_as)?;
+        // The filter comes last, because it forbids some of the calls above.
+        let filter = |init: &Channel, explain| {
+            if has_filter { filter(init, &setup, explain) } else { Ok(()) }
+        };
+        if setup.kept {
+            return kept::nurse(init, &domain, has_network, &filter);
+        }
+        filter(init, setup.explain)
+            .and_then(|()| command::execute(init, Some(&domain), has_network))
     })?;
     devices::populate(&mut view, &mut domain)
         .and_then(|()| proc::populate(&mut view, &setup, &mut domain))
@@ -93,35 +107,35 @@ fn build(host: &Channel, Brief { setup, enforced, porter, notes }: Brief) -> Res
     order.stdio.iter().for_each(|stream| domain.allow_stream(stream.as_fd()));
     let mut guards = Guards::install(plan, HOST, || view.apply(plan, &mut domain))?;
     guards.watch_masks(VIEW, &plan.watched);
-    let is_observed = setup.explain
-        && enforced.has(Protection::Syscalls)
-        && broker::observe(&process, &setup, plan, notes, [VIEW, HOST])?;
-    if let (Some(count), None) = (plan.limits.processes, &order.cgroup) {
+    let is_observed =
+        setup.explain && !setup.kept && has_filter && observe(&process, &setup, plan, notes)?;
+    if let (Some(count), None) = (plan.limits.processes.filter(|_| !setup.kept), &order.fifth) {
         // The kernel counts per user namespace, init's threads included, and exempts root.
         let count = Some(u64::from(count) + 1 + u64::from(setup.porter) + u64::from(is_observed));
         let pid = rustix::process::Pid::from_raw(process.pid.as_raw());
         let _ = prlimit(pid, Resource::Nproc, Rlimit { current: count, maximum: count });
     }
-    Ok(Built {
-        order,
-        process,
-        guards,
-        tree: Tree::Namespace,
-        unobserved: setup.explain && !is_observed,
-    })
+    let proc = if setup.kept { proc::mount_unfiltered()? } else { "/view/proc" };
+    let unobserved = if setup.kept { !has_filter } else { setup.explain && !is_observed };
+    Ok(Built { order, process, guards, tree: Tree::Namespace { proc }, unobserved })
 }
 
-/// Confines the command's process, as far as that does not depend on the plan.
-fn confine(init: &Channel, setup: &Setup, enforced: &Enforced) -> Result<(), Error> {
-    // What lies above the view stays behind, with the capability that could return to it.
-    chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
-    command::drop_privileges(setup.run_as)?;
-    // The filter comes last, because it forbids some of the calls above.
-    if enforced.has(Protection::Syscalls) && !(setup.explain && broker::submit(init, setup)?) {
-        seccompiler::apply_filter(&seccomp::compile(setup.ptrace)?)
-            .map_err(|cause| Error::step("apply the seccomp filter", cause))?;
+fn filter(init: &Channel, setup: &Setup, explain: bool) -> Result<(), Error> {
+    if explain && broker::submit(init, setup)? {
+        return Ok(());
     }
-    Ok(())
+    seccompiler::apply_filter(&seccomp::compile(setup.ptrace)?)
+        .map_err(|cause| Error::step("apply the seccomp filter", cause))
+}
+
+/// Starts watching a command whose filter was to explain. Returns whether that can be done.
+pub(crate) fn observe(
+    command: &Waiting,
+    setup: &Setup,
+    plan: &Plan,
+    notes: Notes,
+) -> Result<bool, Error> {
+    broker::observe(command, setup, plan, notes, [VIEW, HOST])
 }
 
 /// Gives the calling process the network that it is to have.

@@ -31,6 +31,17 @@ pub(super) fn populate(view: &mut View, setup: &Setup, domain: &mut Domain) -> R
     domain.allow(proc, if setup.ptrace { Rights::Use } else { Rights::Read })
 }
 
+/// A second `/proc`, for init alone. The first hides from it too the processes that it has forked.
+pub(super) fn mount_unfiltered() -> Result<&'static str, Error> {
+    const PLACE: &str = "/processes";
+    let mount = || {
+        fs::create_dir(PLACE).and_then(|()| {
+            mounting::attach(mounting::create("proc", &[], INERT)?, File::open(PLACE)?)
+        })
+    };
+    mount().step("mount /proc").map(|()| PLACE)
+}
+
 /// Uid 0 needs no capability to write a sysctl, or to `chmod` an entry for the whole host.
 fn cover_global_entries(proc: &OwnedFd) -> io::Result<()> {
     let read_only = Path::new("/proc");

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, fstat, mkdirat, mknodat, symlinkat};
 use rustix::io::Errno;
-use rustix::mount::MountAttrFlags;
+use rustix::mount::{MountAttrFlags, UnmountFlags};
 
 use super::mounting::{self, INERT, NO_SETUID, READ_ONLY};
 use super::{HOST, VIEW};
@@ -135,7 +135,7 @@ impl View {
         let tree = match guard {
             MountKind::Protect => mounting::copy(target, READ_ONLY)?,
             _ if mounting::is_folder(target)? => self.skeleton(path)?,
-            MountKind::Mask(content) => self.stand_in(content)?,
+            MountKind::Mask(content) | MountKind::File(content) => self.stand_in(content)?,
             _ => self.stand_in(&Content::default())?,
         };
         mounting::attach(tree, target)
@@ -220,6 +220,15 @@ impl Cover for View {
         {
             unless_replaced(self.cover(path, &target, guard), &target)?;
             self.seal()?;
+        }
+        Ok(())
+    }
+
+    fn uncover(&mut self, path: &Path) -> io::Result<()> {
+        let inside = Path::new(VIEW).join(path.strip_prefix("/").unwrap_or(path));
+        // Each new content was mounted on the last. No run can move the folders on the way.
+        while self.is_covered(path) {
+            rustix::mount::unmount(&inside, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
         }
         Ok(())
     }

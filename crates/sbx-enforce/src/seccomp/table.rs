@@ -113,25 +113,21 @@ pub const TABLE: &[Rule] = table! {
 const UNREAD: &str = "the broker does not read this newer form, and the older one serves";
 const FAST_OPEN: u32 = libc::MSG_FASTOPEN as u32;
 const CONNECTS: &str = "TCP fast open connects without `connect`";
-/// Stands for success in the errno column.
-const NOTHING: i32 = 0;
 
 /// What the broker backend refuses besides.
 pub const BROKER_TABLE: &[Rule] = table! {
-    __NR_openat2 ALWAYS => ENOSYS, UNREAD;
-    __NR_setxattrat ALWAYS => ENOSYS, UNREAD;
-    __NR_removexattrat ALWAYS => ENOSYS, UNREAD;
-    __NR_file_setattr ALWAYS => ENOSYS, UNREAD;
-    __NR_sendto &[Has(3, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
-    __NR_sendmsg &[Has(2, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
-    __NR_sendmmsg &[Has(3, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
-    __NR_seccomp &[Has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)] => EBUSY,
-        "once the broker has died, a listener of the run's own could answer in its place";
-    __NR_landlock_create_ruleset ALWAYS => EOPNOTSUPP,
-        "the broker opens files in its own domain, so one of the run's would only seem to hold";
-    __NR_fcntl &[Is(1, F_SETLEASE)] => EPERM, "a lease would make the broker wait in `open`";
-    __NR_prctl &[Is(0, libc::PR_SET_DUMPABLE as u32), Is(1, 0)] => NOTHING,
-        "the broker could no longer read the caller's arguments";
+__NR_openat2 ALWAYS => ENOSYS, UNREAD;
+__NR_setxattrat ALWAYS => ENOSYS, UNREAD;
+__NR_removexattrat ALWAYS => ENOSYS, UNREAD;
+__NR_file_setattr ALWAYS => ENOSYS, UNREAD;
+__NR_sendto &[Has(3, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
+__NR_sendmsg &[Has(2, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
+__NR_sendmmsg &[Has(3, FAST_OPEN)] => EOPNOTSUPP, CONNECTS;
+__NR_seccomp &[Has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)] => EBUSY,
+    "once the broker has died, a listener of the run's own could answer in its place";
+__NR_landlock_create_ruleset ALWAYS => EOPNOTSUPP,
+    "the broker opens files in its own domain, so one of the run's would only seem to hold";
+__NR_fcntl &[Is(1, F_SETLEASE)] => EPERM, "a lease would make the broker wait in `open`";
 };
 
 const IP: Condition = Is(1, libc::SOL_IP as u32);

@@ -103,12 +103,23 @@ impl Reviewer {
     }
 
     /// Reviews a call on which the deterministic `rules` have spoken. It never loosens those.
-    pub fn review(&self, tool: &str, arguments: &Value, mut rules: Verdict) -> Review {
+    pub fn review(&self, tool: &str, arguments: &Value, rules: Verdict) -> Review {
+        self.review_until(tool, arguments, rules, &|| false)
+    }
+
+    /// The same, but the judge is killed as soon as `is_over` holds.
+    pub(crate) fn review_until(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        mut rules: Verdict,
+        is_over: &dyn Fn() -> bool,
+    ) -> Review {
         let need = self.need(tool);
         let (mut score, mut cost) = (None, Cost::default());
         if rules.decision < Decision::Ask {
             if let Need::Confidence(_) = need {
-                let answer = self.consult(tool, arguments);
+                let answer = self.consult(tool, arguments, is_over);
                 (score, cost) = (Some(answer.0), answer.1);
             }
             if let Some((id, reason)) = objection(need, score.as_ref()) {
@@ -128,7 +139,7 @@ impl Reviewer {
         }
     }
 
-    fn consult(&self, tool: &str, arguments: &Value) -> (Score, Cost) {
+    fn consult(&self, tool: &str, arguments: &Value, is_over: &dyn Fn() -> bool) -> (Score, Cost) {
         let Some(judge) = &self.judge else {
             return (Score::NoScore("no judge is configured".into()), Cost::default());
         };
@@ -137,7 +148,7 @@ impl Reviewer {
         let question = json!({
             "version": 1, "tool": tool, "class": self.class_of(tool), "arguments": arguments, "root": root.to_string_lossy(),
         });
-        match judge.ask(&question) {
+        match judge.ask(&question, is_over) {
             Ok((confidence, cost)) => {
                 (Score::Confidence(confidence), cost.unwrap_or(self.estimate(tool)))
             }
@@ -169,7 +180,15 @@ fn objection(need: Need, score: Option<&Score>) -> Option<(&'static str, String)
 /// A judge may send what it is given to a model elsewhere.
 fn without_secrets(value: &Value, redact: &impl Fn(&str) -> String) -> Value {
     match value {
-        Value::String(text) => redact(text).into(),
+        // Word by word, or a command could hide behind what looks like the start of a secret.
+        Value::String(text) => {
+            let ends_word = |it: char| it.is_whitespace() || ";|&<>()$`'\"".contains(it);
+            let pieces = text.split_inclusive(ends_word).map(|piece| {
+                let word = piece.trim_end_matches(ends_word);
+                redact(word) + &piece[word.len()..]
+            });
+            pieces.collect::<String>().into()
+        }
         Value::Array(items) => items.iter().map(|it| without_secrets(it, redact)).collect(),
         Value::Object(fields) => {
             fields.iter().map(|(name, it)| (name.clone(), without_secrets(it, redact))).collect()

@@ -71,6 +71,7 @@ fn of_file(scope: &Scope, path: &Path, intent: Intent) -> Option<Denial> {
     }
     let changes = matches!(intent, Intent::Write | Intent::Create | Intent::Move);
     let (flag, value) = answer.fix.clone()?;
+    let home = scope.policy().host().real_home();
     let lifted = |kind| {
         Some(Denial {
             fix: format!("{flag} {}", quoted(&value.to_string_lossy())),
@@ -85,10 +86,18 @@ fn of_file(scope: &Scope, path: &Path, intent: Intent) -> Option<Denial> {
         None if changes && !answer.write => {
             let is_entry = link_folder.is_none() && (intent != Intent::Write || status.is_none());
             let tree = if is_entry { real.parent()? } else { real };
-            Some(denial("write", target, grant("--write", tree, Setting::Write)))
+            // The user cannot write there either.
+            rustix::fs::access(tree, rustix::fs::Access::WRITE_OK).ok()?;
+            // No flag is narrow enough to create a name in the home folder: create it first.
+            Some(denial(
+                "write",
+                target,
+                grant("--write", if home.starts_with(tree) { real } else { tree }, Setting::Write),
+            ))
         }
         // Programs open the folders above what they are after, and find there all that they need.
-        None if scope.grants().any(|(tree, _)| tree.starts_with(real)) => None,
+        None if *real != home && scope.grants().any(|(tree, _)| tree.starts_with(real)) => None,
+        None if *real == home && intent == Intent::Look => None,
         None => (!changes && !answer.read)
             .then(|| denial("read", target, grant("--read", real, Setting::Read))),
     }

@@ -1,13 +1,14 @@
 //! Opening the doors of a run's network: the proxy, the host's ports, and published ones.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use sbx_enforce::{Network, Plan, Porter};
 use sbx_policy::{Origin, Policy};
 use sbx_proxy::{AllowList, Config, Door, Proxy};
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -16,101 +17,79 @@ const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6A
 const PROXY_VARIABLES: [&str; 5] =
     ["http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy"];
 
-/// Listeners that wait for the proxy's thread.
+/// The doors that a policy asks for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Doors {
-    allow: AllowList,
-    has_proxy: bool,
-    listeners: Vec<(TcpListener, Door)>,
+    /// The proxy's allow-list, if there is to be a proxy.
+    hosts: Option<Vec<String>>,
+    ports: BTreeSet<u16>,
+    published: BTreeSet<u16>,
 }
 
 impl Doors {
     /// Checks the allow-list. With `always`, there is a proxy even if that is empty. Returns
     /// `None` if the policy has no door.
     pub fn of(policy: &Policy, always: bool) -> Result<Option<Self>, Error> {
-        let (wanted, mut allow) = (policy.doors(), AllowList::default());
+        let wanted = policy.doors();
         for (entry, origin) in &wanted.hosts {
-            allow.add(entry).map_err(|problem| invalid(origin.clone(), problem))?;
+            AllowList::default().add(entry).map_err(|problem| invalid(origin.clone(), problem))?;
         }
         if let Some(port) = wanted.ports.iter().find(|port| wanted.published.contains(port)) {
             let problem =
                 format!("port {port} cannot lead both out and in; drop it from --allow-port");
             return Err(invalid(Origin::Flag("--publish"), problem));
         }
-        let has_proxy = always || !wanted.hosts.is_empty();
-        let has_any = has_proxy || !wanted.ports.is_empty() || !wanted.published.is_empty();
-        Ok((has_any && policy.setup().network == Network::Off).then_some(Self {
-            allow,
-            has_proxy,
-            listeners: Vec::new(),
-        }))
+        let hosts = wanted.hosts.iter().map(|(entry, _)| entry.clone());
+        let doors = Self {
+            hosts: (always || !wanted.hosts.is_empty()).then(|| hosts.collect()),
+            ports: wanted.ports.iter().copied().collect(),
+            published: wanted.published.iter().copied().collect(),
+        };
+        let has_any =
+            doors.hosts.is_some() || !doors.ports.is_empty() || !doors.published.is_empty();
+        Ok((has_any && policy.setup().network == Network::Off).then_some(doors))
     }
 
-    /// Listens, and tells `plan` where. Without a `porter`, the run is on the host's own loopback.
+    /// Opens them, and returns the thread that serves them and the proxy's port. Without a `porter`,
+    /// the run is on the host's own loopback, and only the proxy is needed.
     pub fn open(
-        &mut self,
-        policy: &Policy,
+        &self,
         porter: Option<&Arc<Porter>>,
-        plan: &mut Plan,
-    ) -> Result<(), Error> {
+    ) -> Result<(Option<Proxy>, Option<u16>), Error> {
         let inside =
             |address| porter.map_or_else(|| TcpListener::bind(address), |it| it.listen(address));
-        let unique =
-            |ports: &[u16]| ports.iter().copied().collect::<std::collections::BTreeSet<_>>();
+        let (mut listeners, mut proxy_port) = (Vec::new(), None);
         if let Some(porter) = porter.cloned() {
-            for port in unique(&policy.doors().ports) {
-                self.listen("--allow-port", port, inside, &Door::Outwards(port))?;
+            for port in self.ports.iter().copied() {
+                listeners.extend(
+                    listen("--allow-port", port, inside)?.map(|it| (it, Door::Outwards(port))),
+                );
             }
             let source = Arc::new(move |address| porter.socket(address));
-            for port in unique(&policy.doors().published) {
-                self.listen(
-                    "--publish",
-                    port,
-                    TcpListener::bind,
-                    &Door::Inwards(port, source.clone()),
-                )?;
+            for port in self.published.iter().copied() {
+                let outside = listen("--publish", port, TcpListener::bind)?;
+                listeners.extend(outside.map(|it| (it, Door::Inwards(port, source.clone()))));
             }
         }
-        if self.has_proxy {
-            let listen =
-                || inside((LOOPBACK[0], 0).into()).and_then(|it| Ok((it.local_addr()?.port(), it)));
-            let (port, listener) = listen().map_err(Error::system("start the proxy"))?;
-            self.listeners.push((listener, Door::Proxy));
-            plan.brokered.ports.push(port);
-            self.announce(port, &mut plan.program.env);
-        }
-        Ok(())
+        let start = || {
+            if self.hosts.is_some() {
+                let listener = inside((LOOPBACK[0], 0).into())?;
+                proxy_port = Some(listener.local_addr()?.port());
+                listeners.push((listener, Door::Proxy));
+            }
+            (!listeners.is_empty())
+                .then(|| Proxy::start(Config::new(self.allow_list()), listeners))
+                .transpose()
+        };
+        let proxy = start().map_err(Error::system::<io::Error>("start the proxy"))?;
+        Ok((proxy, proxy_port))
     }
 
-    /// Starts the thread that serves them, if there are any.
-    pub fn serve(self) -> Result<Option<Proxy>, Error> {
-        let proxy = (!self.listeners.is_empty())
-            .then(|| Proxy::start(Config::new(self.allow), self.listeners));
-        proxy.transpose().map_err(Error::system("start the proxy"))
-    }
-
-    fn listen(
-        &mut self,
-        flag: &'static str,
-        port: u16,
-        bind: impl Fn(std::net::SocketAddr) -> io::Result<TcpListener>,
-        door: &Door,
-    ) -> Result<(), Error> {
-        let [old, new] = LOOPBACK.map(|address| bind((address, port).into()));
-        let old = old.map_err(|cause| {
-            invalid(
-                Origin::Flag(flag),
-                format!("cannot listen on port {port}: {cause}; choose another"),
-            )
-        })?;
-        // A host may have no IPv6.
-        self.listeners
-            .extend([old].into_iter().chain(new).map(|listener| (listener, door.clone())));
-        Ok(())
-    }
-
-    /// Sets the usual variables. A loopback name means the run's own, unless it is on the list.
-    fn announce(&self, port: u16, env: &mut Vec<(OsString, OsString)>) {
-        let is_own = |name: &&str| name.parse().is_ok_and(|host| !self.allow.names(&host));
+    /// Tells `plan` where the proxy is. A loopback name means the run's own, unless it is on the list.
+    pub fn announce(&self, port: u16, plan: &mut Plan) {
+        plan.brokered.ports.push(port);
+        let (allow, env) = (self.allow_list(), &mut plan.program.env);
+        let is_own = |name: &&str| name.parse().is_ok_and(|host| !allow.names(&host));
         let own = ["localhost", "127.0.0.1", "::1"]
             .into_iter()
             .filter(is_own)
@@ -125,12 +104,35 @@ impl Doors {
         ]) {
             env.retain(|(old, _)| !old.eq_ignore_ascii_case(name));
             let upper =
-                (!name.starts_with(['n', 'N']) || name == "no_proxy").then(|| name.to_uppercase());
+                (name.ends_with("_proxy") && !name.starts_with("npm")).then(|| name.to_uppercase());
             env.extend(
                 [name.to_owned()].into_iter().chain(upper).map(|name| (name.into(), value.into())),
             );
         }
     }
+
+    fn allow_list(&self) -> AllowList {
+        let mut list = AllowList::default();
+        // Each has been checked.
+        self.hosts.iter().flatten().for_each(|entry| drop(list.add(entry)));
+        list
+    }
+}
+
+/// Listeners at `port` of each loopback address. A host may have no IPv6.
+fn listen<B: Fn(SocketAddr) -> io::Result<TcpListener>>(
+    flag: &'static str,
+    port: u16,
+    bind: B,
+) -> Result<impl Iterator<Item = TcpListener> + use<B>, Error> {
+    let [old, new] = LOOPBACK.map(|address| bind((address, port).into()));
+    let refuse = |cause| {
+        invalid(
+            Origin::Flag(flag),
+            format!("cannot listen on port {port}: {cause}; choose another"),
+        )
+    };
+    Ok([old.map_err(refuse)?].into_iter().chain(new))
 }
 
 fn invalid(origin: Origin, problem: String) -> Error {

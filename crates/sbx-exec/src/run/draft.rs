@@ -1,8 +1,9 @@
 //! Putting what happened into a report.
 
+use std::path::Path;
 use std::time::Duration;
 
-use sbx_enforce::{Attempt, Ending, Exceeded, Limits, Outcome, Sandbox};
+use sbx_enforce::{Attempt, Ending, Exceeded, Intent, Limits, Outcome, Sandbox};
 use sbx_policy::{Scope, Swept};
 use sbx_proxy::Refusal;
 
@@ -66,11 +67,25 @@ impl Draft {
         let attempts = attempts
             .into_iter()
             .filter(|it| if explain { *it != Attempt::Network } else { has_failed });
-        let attempted = attempts.filter_map(|it| denials::of_attempt(scope, it));
+        let mut attempts: Vec<_> = attempts.collect();
+        // Harmless probes must not crowd out the rest.
+        attempts.sort_by_key(|it| matches!(it, Attempt::File(_, Intent::Look)));
+        let attempted = attempts.into_iter().filter_map(|it| denials::of_attempt(scope, it));
         let certain = found.len();
         found.extend(attempted);
+        found[certain..].sort_by_key(|it| it.kind == "read");
         if let Some(hint) = denials::hint(&found).filter(|_| has_failed && !explain) {
             self.notice(&hint);
+        }
+        let is_loose = |it: &Denial| {
+            it.kind == "read"
+                && ["/tmp", "/var/tmp"]
+                    .map(|top| Some(top.as_ref()))
+                    .contains(&Path::new(&it.target).parent())
+        };
+        if let Some(loose) = found.iter().find(|it| explain && is_loose(it)) {
+            let path = &loose.target;
+            self.notice(&format!("{path} is in the host's temp folder, and the sandbox has its own; put such a file in the root, or write it with a command"));
         }
         let listed = &mut self.report.denials;
         for denial in found.into_iter().take(if explain { usize::MAX } else { certain }) {

@@ -58,8 +58,10 @@ impl Supervisor<'_> {
             }
             match sandbox.then(|| self.sandbox.event()) {
                 Some(Event::Finished(outcome)) => {
-                    // Every writer is dead, so nothing more can arrive than the pipes hold.
-                    (0..2).for_each(|stream| while self.read(stream) {});
+                    // No pipe holds more than this, and a background job may write on for ever.
+                    for stream in 0..2 {
+                        let _ = (0..17).all(|_| self.read(stream));
+                    }
                     return Ok((outcome, self.interruption.map(|(why, _)| why)));
                 }
                 Some(Event::Stopped(signal)) => {

@@ -22,10 +22,10 @@ mod test_command;
 mod write;
 
 use std::collections::HashSet;
-use std::io::PipeReader;
+use std::io::{PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sbx_policy::{Cost, Host, Options, Policy, Scope, resolve_in_root};
 
@@ -33,6 +33,7 @@ pub use self::answer::{Answer, Listing, Page, ToolError, Written};
 pub use self::call::{Call, Edit};
 use self::place::Place;
 use crate::command::Admission;
+use crate::kept::Keep;
 use crate::review::Reviewer;
 use crate::run::{Doors, Run, refusal};
 use crate::{Command, Decision, Error, Gate, Reservation, Session, Verdict};
@@ -50,6 +51,8 @@ pub struct Tools {
     spilled: Arc<Mutex<HashSet<PathBuf>>>,
     /// Held while a file is changed, so that no edit overwrites another.
     writing: Arc<Mutex<()>>,
+    /// The sandbox that commands share. It ends when the last clone of the pipe's end is dropped.
+    kept: Option<(Keep, Arc<PipeWriter>)>,
 }
 
 type Ask<'a> = Box<dyn Fn(&Verdict) -> bool + 'a>;
@@ -87,7 +90,7 @@ impl Tools {
     ///
     /// Fails if the options, a policy file or the judge is unusable.
     pub fn new(mut options: Options) -> Result<Self, Error> {
-        let policy = Policy::load(Host::current(), &options)?;
+        let policy = Policy::load(swept_host(&options), &options)?;
         Gate::new(policy.host().clone(), &options, policy.gate(), true)?;
         Reviewer::new(&policy)?;
         Doors::of(&policy, false)?;
@@ -102,6 +105,7 @@ impl Tools {
             cost,
             uses_gate: true,
             approves: false,
+            kept: None,
             spilled,
             writing,
         })
@@ -110,6 +114,19 @@ impl Tools {
     /// Counts every call against the ceilings of `session`.
     pub fn session(self, session: Session) -> Self {
         Self { session: Some(session), ..self }
+    }
+
+    /// Lets the commands of these tools, and of their clones, share one [kept sandbox](crate::kept).
+    /// It starts with the first command, and ends when all of them are dropped.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no descriptor to be had.
+    pub fn keep(self) -> std::io::Result<Self> {
+        let (reader, writer) = std::io::pipe()?;
+        let keep =
+            Keep { id: format!("tools-{}", Session::unique().id()), lifeline: Some(reader.into()) };
+        Ok(Self { kept: Some((keep, writer.into())), ..self })
     }
 
     /// Sets what each call costs.
@@ -138,25 +155,25 @@ impl Tools {
     ///
     /// Fails if the call is refused, or if its file cannot be used. The file is then unchanged.
     pub fn call(&self, call: &Call, caller: Caller<'_>) -> Result<Answer, ToolError> {
-        let policy = Policy::load(Host::current(), &self.options)?;
+        let policy = Policy::load(swept_host(&self.options), &self.options)?;
         let reviewer = Reviewer::new(&policy)?;
         let estimate = reviewer.estimate(call.name());
         let reserve = |it: &Session| it.reserve(policy.host().state(), self.cost.plus(estimate));
         let reservation = self.session.as_ref().map(reserve).transpose().map_err(Error::ceiling)?;
 
         let prepared = self.prepare(call, &policy);
-        let review = prepared
-            .as_ref()
-            .ok()
-            .map(|(_, rules)| reviewer.review(call.name(), &call.arguments(), rules.clone()));
+        let deadline = reservation.as_ref().and_then(Reservation::deadline);
+        let is_over = || caller.has_left() || deadline.is_some_and(|it| it <= Instant::now());
+        let review = prepared.as_ref().ok().map(|(action, rules)| {
+            reviewer.review_until(call.name(), &action.arguments(call), rules.clone(), &is_over)
+        });
         let spent = review.as_ref().map(|review| review.cost).unwrap_or_default();
         if let Some(reservation) = reservation.as_ref().filter(|_| spent != estimate) {
             reservation.settle(estimate, spent).map_err(Error::ceiling)?;
         }
         let (action, rules) = prepared?;
         let verdict = review.map_or(rules, |review| review.verdict);
-        self.admit(call, &policy, &verdict, &caller)?;
-        let deadline = reservation.as_ref().and_then(Reservation::deadline);
+        self.admit(call, &action, &policy, &verdict, &caller)?;
         if deadline.is_some_and(|it| it <= Instant::now()) {
             return Err(
                 Error::ceiling("the session's time ran out (raise --max-seconds)".into()).into()
@@ -167,7 +184,7 @@ impl Tools {
                 (command.admission, command.deadline) = (Admission::Decided(verdict), deadline);
                 self.run(&command, caller)
             }
-            Action::File => self.use_file(call, policy),
+            Action::File(_) => self.use_file(call, policy),
         }
     }
 
@@ -178,6 +195,9 @@ impl Tools {
         let (mut command, rules) = match call {
             Call::Shell { command, cwd, .. } => {
                 let cwd = cwd.as_ref().map(|it| resolve_in_root(&self.root, it)).transpose()?;
+                let cwd = cwd.or_else(|| {
+                    self.kept.as_ref()?.0.last_folder(policy.host().state(), &self.root)
+                });
                 let rules = gate
                     .at(cwd.as_deref().unwrap_or(policy.cwd()))
                     .check_script(command.as_ref(), Some(policy));
@@ -200,11 +220,13 @@ impl Tools {
                 return self.judge_write(&gate, policy, path, &added.join("\n"));
             }
             Call::ReadFile { .. } | Call::ListFiles { .. } => {
-                return Ok((Action::File, Verdict::default()));
+                return Ok((Action::File(None), Verdict::default()));
             }
         };
-        command.options(options).timeout(call.timeout()?).explain();
+        let limit = policy.own_timeout().unwrap_or(Duration::MAX);
+        command.options(options).timeout(call.timeout()?.min(limit)).explain();
         (command.tool, command.session) = (call.name(), self.session.clone());
+        command.keep = self.kept.as_ref().map(|(keep, _)| keep.clone());
         Ok((
             Action::Run(Box::new(command)),
             if self.uses_gate { rules } else { Verdict::default() },
@@ -224,13 +246,14 @@ impl Tools {
         place.check_writable()?;
         let rules =
             self.uses_gate.then(|| gate.check_write_in(Some(&scope), &place.real, Some(text)));
-        Ok((Action::File, rules.unwrap_or_default()))
+        Ok((Action::File(Some(place.name().into())), rules.unwrap_or_default()))
     }
 
     /// Logs the verdict, and asks if that is what it says.
     fn admit(
         &self,
         call: &Call,
+        action: &Action,
         policy: &Policy,
         verdict: &Verdict,
         caller: &Caller<'_>,
@@ -248,7 +271,12 @@ impl Tools {
         let way_on = match (verdict.decision, &caller.ask) {
             (Decision::Deny, _) => Some(""),
             (Decision::Ask, _) if self.approves => None,
-            (Decision::Ask, Some(ask)) => (!ask(verdict)).then_some("; it was not approved"),
+            (Decision::Ask, Some(ask)) => {
+                let (mut question, facts) = (verdict.clone(), action.arguments(call).to_string());
+                question.reason +=
+                    &format!("; in full: {}", &facts[..facts.floor_char_boundary(2000)]);
+                (!ask(&question)).then_some("; it was not approved")
+            }
             (Decision::Ask, None) => Some("; there is nobody to ask"),
             _ => None,
         };
@@ -296,7 +324,31 @@ impl Tools {
 /// What a call comes to.
 enum Action {
     Run(Box<Command>),
-    File,
+    /// With the real path from the root, if the file is to change.
+    File(Option<PathBuf>),
+}
+
+impl Action {
+    /// The call's arguments, with what they leave unsaid.
+    fn arguments(&self, call: &Call) -> serde_json::Value {
+        let mut arguments = call.arguments();
+        match (self, call) {
+            (Self::Run(command), Call::RunTests { .. }) => {
+                arguments["argv"] =
+                    command.argv.iter().map(|word| word.to_string_lossy()).collect();
+            }
+            (Self::File(Some(real)), _) => arguments["path"] = real.to_string_lossy().into(),
+            _ => {}
+        }
+        arguments
+    }
+}
+
+/// What a killed run left behind may be a policy file. The quarantine's log has what is moved.
+fn swept_host(options: &Options) -> Host {
+    let host = Host::current();
+    sbx_policy::sweep_before(&host, options);
+    host
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

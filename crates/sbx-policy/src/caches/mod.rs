@@ -103,8 +103,11 @@ impl Caches {
                 .filter_map(|hit| hit.file_name())
                 .any(|name| tool.markers.iter().any(|it| name == *it));
             let in_use = is_named || is_marked;
-            let places = (policy.keep_caches && in_use)
-                .then(|| caches.add_tool(policy, grants, tool, is_named));
+            // The grants of a kept sandbox are fixed, and a later run may use any tool.
+            let is_shown = policy.keep_caches && (in_use || policy.kept.is_some());
+            let mirrored = caches.mirrors.len();
+            let places = is_shown.then(|| caches.add_tool(policy, grants, tool, is_named));
+            caches.mirrors.truncate(if in_use { usize::MAX } else { mirrored });
             caches.redirect(policy, tool, &cache, in_use, places.flatten());
         }
         caches
@@ -240,10 +243,14 @@ impl Caches {
         }
         let state = &policy.host.state;
         let home = home_of(policy);
-        // `xdg` is the source of a mount.
+        // These are the sources of mounts.
         let create = || {
             make_home(policy, &home)?;
             let cache = make_folder(&Folder::open(&home)?, CACHE.as_ref(), policy.run_as)?;
+            let mut others = TOOLS.iter().filter(|tool| tool.keeps_path && policy.kept.is_some());
+            others.try_for_each(|tool| {
+                make_folder(&cache, tool.folder.as_ref(), policy.run_as).map(drop)
+            })?;
             make_folder(&cache, "xdg".as_ref(), policy.run_as)
         };
         create().map_err(Error::state::<std::io::Error>(&home))?;

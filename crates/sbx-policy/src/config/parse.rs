@@ -70,6 +70,12 @@ const KEYS: &[(&str, Form)] = &[
     ("allow_ports", Form::Ports(Setting::AllowPort)),
     ("publish", Form::Ports(Setting::Publish)),
     ("allow_sockets", Form::Paths(Setting::AllowSocket)),
+    (
+        "keep_idle",
+        Form::Scalar(|text| {
+            Ok(Setting::KeepIdle(parse_timeout(text)?.unwrap_or(std::time::Duration::MAX)))
+        }),
+    ),
     ("test_command", Form::Command(Setting::TestCommand)),
     ("review_read", Form::Scalar(|text| text.parse().map(Setting::ReviewRead))),
     ("review_write", Form::Scalar(|text| text.parse().map(Setting::ReviewWrite))),

@@ -97,6 +97,8 @@ pub enum Setting {
     Publish(u16),
     /// A Unix socket of the host to reach.
     AllowSocket(PathBuf),
+    /// How long a kept sandbox lasts without a run.
+    KeepIdle(Duration),
 }
 
 impl Setting {

@@ -80,15 +80,16 @@ impl Survey<'_> {
             by_config.entry(config).or_default().extend(lines);
         }
 
+        let home = self.policy.host.state.of_root(&self.policy.root);
+        let list_at = |number: usize| home.join(format!("excludes/{number}"));
+        // A kept sandbox can give such a file new content later, but cannot add one.
+        let spare = (0..4).filter(|_| self.policy.kept.is_some());
+        self.findings.files.extend(spare.map(|number| (list_at(number), Content::default())));
+
         let mut for_user = None;
         for (number, (config, lines)) in by_config.into_iter().enumerate() {
             let own = config.as_ref().and_then(|config| settings.get(config.parent()?));
-            let list = self
-                .policy
-                .host
-                .state
-                .of_root(&self.policy.root)
-                .join(format!("excludes/{number}"));
+            let list = list_at(number);
             let content = [self.users_exclusions(global, own), b"\n".into(), lines].concat();
             self.findings.files.insert(list.clone(), content.into());
             let overlay = GitOverlay { excludes: Some(list) };

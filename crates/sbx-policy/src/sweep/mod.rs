@@ -21,7 +21,7 @@ use std::time::SystemTime;
 use self::baseline::Baseline;
 pub(crate) use self::quarantine::Moment;
 use self::quarantine::Quarantine;
-pub use self::record::{Record, sweep_abandoned};
+pub use self::record::{Record, sweep_abandoned, sweep_before};
 use self::unlock::Unlocked;
 use crate::State;
 use crate::pattern::Patterns;
@@ -48,6 +48,15 @@ pub struct Swept {
     pub notices: Vec<String>,
     /// What is still in force, one line each.
     pub failures: Vec<String>,
+}
+
+impl Swept {
+    /// Adds what another sweep did.
+    fn absorb(&mut self, other: Self) {
+        self.quarantined.extend(other.quarantined);
+        self.notices.extend(other.notices);
+        self.failures.extend(other.failures);
+    }
 }
 
 struct Sweep<'a> {
@@ -84,6 +93,14 @@ impl<'a> Sweep<'a> {
             quarantine,
             ended,
         };
+        // A folder that cannot be opened looks closed, and so would pass unsearched.
+        if let Err(cause) = (0..16).map(|_| fs::File::open("/")).collect::<Result<Vec<_>, _>>() {
+            let failure = format!(
+                "cannot sweep {}: {cause}; run `sbx policy` to try again",
+                baseline.root.display()
+            );
+            return Swept { failures: vec![failure], ..Swept::default() };
+        }
         let trees: Vec<_> = baseline.trees.iter().map(|tree| tree.to_path_buf()).collect();
         let mut found = sweep.walk_unlocking(&trees, false);
         sweep.disarm_git(&mut found);

@@ -13,9 +13,11 @@ use std::time::UNIX_EPOCH;
 use super::baseline::Baseline;
 use super::{Sweep, Swept, index};
 use crate::caches::Caches;
-use crate::{Error, Scope, State};
+use crate::{Error, Host, Options, Policy, Scope, State};
 
 const LIVE: &str = "live";
+/// The ending of the record of a run that is over, apart from its background jobs.
+const LINGERING: &str = "kept.json";
 
 /// A run in progress. Its descriptor is the witness that the sandbox holds.
 #[derive(Debug)]
@@ -23,6 +25,7 @@ pub struct Record {
     file: File,
     path: PathBuf,
     baseline: Baseline,
+    lingers: bool,
 }
 
 impl Record {
@@ -56,12 +59,22 @@ impl Record {
             Ok(file)
         };
         scope.caches.prepare(policy)?;
-        Ok(Self { file: create().map_err(Error::state(&path))?, path, baseline })
+        Ok(Self { file: create().map_err(Error::state(&path))?, path, baseline, lingers: false })
     }
 
     /// Forgets a run in which nothing was executed.
     pub fn discard(self) {
         let _ = fs::remove_file(&self.path);
+    }
+
+    /// Says that processes of the run live on in a kept sandbox. [`Self::sweep`] then leaves the
+    /// record, so that what they plant later is swept too.
+    pub fn linger(&mut self) {
+        let renamed = self.path.with_extension(LINGERING);
+        if fs::rename(&self.path, &renamed).is_ok() {
+            self.path = renamed;
+        }
+        self.lingers = true;
     }
 
     /// Sweeps up after the run, of which no process may be left. It wrote `written` bytes.
@@ -71,7 +84,7 @@ impl Record {
         let mut swept = Sweep::run(state, &self.baseline, &mut scope.walker, None);
         scope.walker.save(state, &scope.policy.root);
         swept.notices.extend(index::mismatches(scope));
-        if swept.failures.is_empty() {
+        if swept.failures.is_empty() && !self.lingers {
             let _ = fs::remove_file(&self.path);
         }
         // Another run in this root may be using the caches.
@@ -94,9 +107,16 @@ pub fn sweep_abandoned(state: &State) -> Swept {
         match sweep_if_abandoned(state, &path) {
             Ok(None) => {}
             Ok(Some(swept)) => {
-                all.notices.extend(
-                    swept.notices.iter().map(|line| format!("after a run that was killed: {line}")),
-                );
+                all.notices.extend(swept.notices.iter().map(|line| {
+                    format!(
+                        "after {}: {line}",
+                        if is_lingering(&path) {
+                            "a background job"
+                        } else {
+                            "a run that was killed"
+                        }
+                    )
+                }));
                 all.quarantined.extend(swept.quarantined);
                 all.failures.extend(swept.failures);
             }
@@ -104,6 +124,26 @@ pub fn sweep_abandoned(state: &State) -> Swept {
         }
     }
     all
+}
+
+/// Sweeps up after killed runs, and after the background jobs of kept sandboxes in the root that
+/// `options` lead to. Call it before that root's policy is loaded.
+pub fn sweep_before(host: &Host, options: &Options) -> Swept {
+    let (state, mut all) = (host.state(), sweep_abandoned(host.state()));
+    let lingering: Vec<_> = records(state).filter(|path| is_lingering(path)).collect();
+    let root = lingering.first().and_then(|_| Policy::root_of(host, options).ok());
+    let baselines =
+        lingering.iter().filter_map(|path| Baseline::read(&File::open(path).ok()?).ok());
+    for baseline in baselines.filter(|it| {
+        root.as_ref().is_some_and(|root| it.is_inside(root) || it.root.starts_with(root))
+    }) {
+        all.absorb(Sweep::run(state, &baseline, &mut baseline.walker(state), None));
+    }
+    all
+}
+
+fn is_lingering(record: &Path) -> bool {
+    record.to_string_lossy().ends_with(LINGERING)
 }
 
 fn sweep_if_abandoned(state: &State, path: &Path) -> Result<Option<Swept>, Error> {

@@ -195,10 +195,17 @@ impl Map {
 
 impl Cover for Map {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
-        if let (MountKind::Mask(content), true) = (guard, force) {
-            self.table().set(path, Access::Mask(content.clone().into()));
+        if force {
+            self.table().add(&Mount { path: path.into(), kind: guard.clone() });
         }
         self.pin(path)
+    }
+
+    fn uncover(&mut self, path: &Path) -> io::Result<()> {
+        let mut table = self.table();
+        table.nodes.remove(path.as_os_str());
+        table.aliases.retain(|_, guard| guard != path);
+        Ok(())
     }
 
     /// A guard goes by name, so it never falls off.
@@ -207,6 +214,8 @@ impl Cover for Map {
     }
 
     fn pin(&mut self, path: &Path) -> io::Result<()> {
+        let access = self.table().access(path);
+        self.table().set(path, access);
         self.learn(path);
         Ok(())
     }
@@ -228,7 +237,7 @@ impl Table {
             MountKind::Symlink(target) => self.set(path, Access::Link(target.clone())),
             MountKind::File(content) => self.set(path, Access::File(content.clone().into())),
             // A guard only ever takes away.
-            _ if !matches!(self.access(path), Access::Read | Access::Write) => {}
+            _ if !matches!(self.access(path), Access::Read | Access::Write | Access::Mask(_)) => {}
             MountKind::Protect => self.set(path, Access::Read),
             MountKind::Mask(content) => self.set(path, Access::Mask(content.clone().into())),
             MountKind::Hide => self.set(path, Access::Way),

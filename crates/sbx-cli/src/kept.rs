@@ -1,0 +1,45 @@
+//! `sbx ps` and `sbx stop`.
+
+use std::fmt::Write;
+
+use clap::Args;
+use sbx::Session;
+use sbx::policy::Host;
+
+use crate::{Failure, say};
+
+#[derive(Args)]
+pub struct PsArgs {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct StopArgs {
+    /// The id of its session
+    #[arg(allow_hyphen_values = true, value_parser = Session::new)]
+    id: Session,
+}
+
+pub fn ps(args: &PsArgs) -> Result<u8, Failure> {
+    let entries = sbx::kept::list(Host::current().state());
+    if args.json {
+        say::json(&entries)?;
+        return Ok(0);
+    }
+    let width = entries.iter().map(|it| it.id.len()).max().unwrap_or(0).max(2);
+    let mut text =
+        format!("{:width$}  {:8}  {:10}  {:20}  ROOT\n", "ID", "PID", "BACKEND", "STARTED");
+    for it in &entries {
+        let (backend, root) = (it.backend.name(), say::printable(&it.root));
+        writeln!(text, "{:width$}  {:<8}  {backend:10}  {}  {root}", it.id, it.pid, it.started)?;
+    }
+    say::out(&text)?;
+    Ok(0)
+}
+
+pub fn stop(args: &StopArgs) -> Result<u8, Failure> {
+    sbx::kept::stop(Host::current().state(), &args.id)?;
+    Ok(0)
+}

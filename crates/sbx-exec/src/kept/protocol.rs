@@ -1,0 +1,61 @@
+//! What a run and a keeper say to each other.
+//!
+//! A connection begins with one line. `stop` is understood by every release, and anything else
+//! must name the keeper's own.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
+use sbx_enforce::{Enforced, Plan, Protection, Setup};
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Home};
+use crate::run::Doors;
+
+pub(super) const STOP: &[u8] = b"stop\n";
+pub(super) const JOIN: &[u8] = concat!("join 1 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+
+/// All that a keeper is told when it starts.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Charter {
+    pub home: Home,
+    pub entry: Entry,
+    pub setup: Setup,
+    pub waived: Vec<Protection>,
+    pub plan: Plan,
+    pub doors: Option<Doors>,
+    pub idle: std::time::Duration,
+    pub fingerprint: Vec<(String, String)>,
+    pub token: String,
+}
+
+/// Why it could not.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Failure {
+    Sandbox(sbx_enforce::Error),
+    Other(String),
+}
+
+/// Its answer to [`JOIN`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Welcome {
+    pub fingerprint: Vec<(String, String)>,
+    /// Names this life of the sandbox.
+    pub token: String,
+    pub enforced: Enforced,
+    pub proxy_port: Option<u16>,
+}
+
+/// What a run may ask for then.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Ask {
+    /// Pass the socket that comes with this to init.
+    Admit,
+    /// Answer with what the proxy has refused.
+    Refusals,
+}
+
+/// Returns when the keeper has exited.
+pub(super) fn stop(mut keeper: &UnixStream) {
+    let _ = keeper.write_all(STOP).and_then(|()| keeper.read(&mut [0]));
+}
