@@ -280,7 +280,7 @@ fn the_time_limit_is_the_agents() {
     ] {
         input["command"] = "ls".into();
         let command = wrapped(&s, flags, &call(&s, "claude", "Bash", input));
-        assert!(command.ends_with(&format!(" --timeout {expected} -c ls")), "{command}");
+        assert!(command.contains(&format!(" --timeout {expected} --keep --session agent-")), "{command}");
     }
 }
 

@@ -1,5 +1,6 @@
 mod bad_input;
 mod ceilings;
+mod changes;
 mod cleanup;
 mod config;
 mod container;

@@ -43,6 +43,14 @@ pub enum Action {
     Doctor(crate::doctor::DoctorArgs),
     /// Run a command confined, then print the profile lines that its denials call for
     Learn(crate::learn::LearnArgs),
+    /// Show a staged or applied change
+    Diff(crate::changes::DiffArgs),
+    /// Make a staged change real
+    Apply(crate::changes::SwapArgs),
+    /// Drop a staged change
+    Discard(crate::changes::ChangeArgs),
+    /// Take back an applied change
+    Undo(crate::changes::SwapArgs),
     /// List the kept sandboxes
     Ps(crate::kept::PsArgs),
     /// End a kept sandbox, with everything in it
@@ -78,6 +86,9 @@ pub struct RunArgs {
     /// Share one sandbox, with its loopback, temp files and background jobs, among the runs of --session
     #[arg(long, requires = "session")]
     pub keep: bool,
+    /// Leave the root untouched, and stage the changes for `sbx diff` and `sbx apply`
+    #[arg(long, conflicts_with = "undoable")]
+    pub preview: bool,
     #[command(flatten)]
     pub policy: PolicyArgs,
     #[command(flatten)]
@@ -227,6 +238,9 @@ pub struct PolicyArgs {
     /// auto, namespaces or broker [default: $SBX_BACKEND, else auto]
     #[arg(long, value_name = "NAME", value_parser = |text: &str| parse_backend(text).map(Setting::Backend))]
     backend: Option<Setting>,
+    /// Keep what a run replaces in the root, for `sbx undo`
+    #[arg(long)]
+    undoable: bool,
     /// Behave as if there were no terminal: never prompt, keep the timeout
     #[arg(long)]
     non_interactive: bool,
@@ -266,6 +280,7 @@ impl From<PolicyArgs> for Options {
         settings.extend(
             [args.timeout, args.memory, args.max_procs, args.backend].into_iter().flatten(),
         );
+        settings.extend(args.undoable.then_some(Setting::Undoable(true)));
         settings.extend(args.non_interactive.then_some(Setting::Interactive(false)));
         settings.extend(args.allow_missing.into_iter().map(Setting::AllowMissing));
         options

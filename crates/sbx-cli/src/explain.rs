@@ -15,7 +15,7 @@ use crate::say::{self, printable, quoted};
 /// The host, once any run that was killed has been swept up after.
 fn swept_host() -> Host {
     let host = Host::current();
-    let swept = policy::sweep_before(&host, &policy::Options::default());
+    let swept = sbx::changes::tidy(&host, &policy::Options::default());
     swept.notices.iter().chain(&swept.failures).for_each(|line| say::line(line));
     host
 }

@@ -1,6 +1,7 @@
 //! The `sbx` command: arguments in, text out. The work is the library's.
 
 mod args;
+mod changes;
 mod check;
 mod doctor;
 mod explain;
@@ -45,6 +46,10 @@ fn main() -> ExitCode {
             Action::Verify(args) => verify::verify(args),
             Action::Doctor(args) => doctor::doctor(&args),
             Action::Learn(args) => learn::learn(args),
+            Action::Diff(args) => changes::diff(args),
+            Action::Apply(args) => changes::apply(args),
+            Action::Discard(args) => changes::discard(args),
+            Action::Undo(args) => changes::undo(args),
             Action::Ps(args) => kept::ps(&args),
             Action::Stop(args) => kept::stop(&args),
             Action::Probe(args) => verify::probe(&args),

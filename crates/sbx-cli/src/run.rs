@@ -8,6 +8,7 @@ use sbx::policy::Options;
 use sbx::{Command, Report, Status, Stdio, Verdict};
 
 use crate::args::{CommandArgs, RunArgs};
+use crate::changes::{self, Progress};
 use crate::report_file::ReportFile;
 use crate::{FAILED, say};
 
@@ -21,6 +22,12 @@ pub fn run(args: RunArgs) -> u8 {
     if args.explain {
         command.explain();
     }
+    if args.preview {
+        command.preview();
+    }
+    let progress = std::sync::Arc::new(Progress::default());
+    let shown = progress.clone();
+    command.on_progress(move || shown.tick());
     if args.json {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
@@ -36,6 +43,10 @@ pub fn run(args: RunArgs) -> u8 {
         (Err(problem), _) => Report::failed(problem),
         (_, Err(problem)) => Report::failed(problem),
     };
+    drop((command, progress));
+    if args.preview && !args.json && report.status != Status::Refused {
+        changes::announce(&report);
+    }
     if args.explain {
         report.denials.iter().take(SHOWN_DENIALS).for_each(|denial| say::line(&denial.to_string()));
         if let Some(more @ 1..) = report.denials.len().checked_sub(SHOWN_DENIALS) {

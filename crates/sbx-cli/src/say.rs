@@ -17,6 +17,14 @@ pub fn out(text: &str) -> io::Result<()> {
     }
 }
 
+/// Whether stdout is a terminal whose user has nothing against colours.
+pub fn has_colours() -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    io::IsTerminal::is_terminal(&io::stdout())
+        && !is_set("NO_COLOR")
+        && std::env::var_os("TERM").is_none_or(|it| it != "dumb")
+}
+
 /// Prints `value` as one line of JSON.
 pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
     // JSON lets DEL, C1 controls and direction marks stand as they are, and terminals obey some.

@@ -60,12 +60,8 @@ fn prepare(
     let ((setup, enforced), mut fds): ((Setup, Enforced), _) =
         host.receive().step("read the set-up")?;
     let common = Common { children: detach_from_host()?, notes: Notes::default() };
-    let brief = Brief {
-        setup,
-        enforced,
-        porter: fds.pop().map(Channel::from),
-        notes: common.notes.clone(),
-    };
+    let brief =
+        Brief { setup, enforced, aide: fds.pop().map(Channel::from), notes: common.notes.clone() };
     Ok((setup, build(host, brief)?, common))
 }
 
@@ -73,8 +69,8 @@ fn prepare(
 pub(crate) struct Brief {
     pub setup: Setup,
     pub enforced: Enforced,
-    /// Leads to the host's [`Porter`](crate::Porter).
-    pub porter: Option<Channel>,
+    /// Leads to the host's [`Porter`](crate::Porter), or for a broker its [`Warner`](crate::Warner).
+    pub aide: Option<Channel>,
     pub notes: Notes,
 }
 

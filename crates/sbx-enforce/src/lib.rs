@@ -34,6 +34,7 @@ mod sandbox;
 pub mod seccomp;
 mod spawn;
 mod tree;
+mod warner;
 mod witness;
 
 pub use attempt::{Attempt, Intent};
@@ -42,10 +43,12 @@ pub use channel::Channel;
 pub use error::Error;
 pub use message::{Ending, Event, Exceeded, Outcome, Request, Usage};
 pub use plan::{
-    Brokered, Content, Identity, Limits, Mount, MountKind, Network, Plan, Program, Setup, Terminal,
+    Brokered, Content, Identity, Limits, Mount, MountKind, Network, Overlay, Plan, Program, Setup,
+    Terminal,
 };
 pub use porter::Porter;
 pub use protection::{Backend, Enforced, Protection};
 pub use sandbox::{EXTRA_DESCRIPTOR, GRACE, Handles, Sandbox};
 pub use sbx_sys::landlock_abi;
+pub use warner::Warner;
 pub use witness::Removal;

@@ -27,6 +27,8 @@ pub struct Setup {
     pub explain: bool,
     /// Whether the sandbox runs no program of its own, and is kept for runs that join it.
     pub kept: bool,
+    /// Whether the broker waits for a [`Warner`](crate::Warner) before it changes a file.
+    pub warns: bool,
 }
 
 /// Which network a command sees.
@@ -76,8 +78,21 @@ pub struct Plan {
     pub explain: bool,
     /// When the scan behind it began. In a kept sandbox, no plan undoes a later one.
     pub scanned: Option<SystemTime>,
+    /// An overlay that takes every change to a tree. Only the namespaces backend has one.
+    pub overlay: Option<Overlay>,
     /// What only the broker needs.
     pub brokered: Brokered,
+}
+
+/// An overlay on a tree of the host.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Overlay {
+    /// The tree, which stays as it is.
+    #[serde(with = "os_path")]
+    pub tree: PathBuf,
+    /// A folder that holds the folders `upper` and `work`, for this run alone.
+    #[serde(with = "os_path")]
+    pub folder: PathBuf,
 }
 
 /// Bounds on all processes of a run together.

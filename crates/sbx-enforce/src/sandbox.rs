@@ -1,6 +1,7 @@
 //! The host's handle on a sandbox.
 
 use std::cell::Cell;
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use nix::unistd::Pid;
 
 use crate::channel::Channel;
 use crate::error::Step;
-use crate::{Backend, Enforced, Error, Event, Plan, Porter, Protection, Request, Setup};
+use crate::{Backend, Enforced, Error, Event, Plan, Porter, Protection, Request, Setup, Warner};
 use crate::{broker, namespaces, spawn};
 
 /// How long a command has between the signal that asks it to stop and SIGKILL.
@@ -45,6 +46,7 @@ pub struct Sandbox {
     child: Option<Pid>,
     enforced: Enforced,
     porter: Option<Arc<Porter>>,
+    warner: Option<Warner>,
     /// Whether init has said that it waits for the plan.
     is_ready: Cell<bool>,
 }
@@ -67,11 +69,16 @@ impl Sandbox {
         let wants_porter = setup.porter && setup.backend == Backend::Namespaces;
         let (porter, theirs) =
             wants_porter.then(Porter::pair).transpose().step("create a socket pair")?.unzip();
+        let wants_warner = setup.warns && setup.backend == Backend::Broker;
+        let (warner, other) =
+            wants_warner.then(Warner::pair).transpose().step("create a socket pair")?.unzip();
+        let theirs = theirs.or(other);
         let sandbox = Self {
             channel,
             child: Some(child),
             enforced,
             porter: porter.map(Arc::new),
+            warner,
             is_ready: Cell::new(false),
         };
         on_another_cpu(child, || {
@@ -95,7 +102,14 @@ impl Sandbox {
     pub fn joining(enforced: Enforced) -> Result<(Self, OwnedFd), Error> {
         let (channel, theirs) = Channel::pair().step("create a socket pair")?;
         Ok((
-            Self { channel, child: None, enforced, porter: None, is_ready: Cell::new(false) },
+            Self {
+                channel,
+                child: None,
+                enforced,
+                porter: None,
+                warner: None,
+                is_ready: Cell::new(false),
+            },
             theirs,
         ))
     }
@@ -119,6 +133,11 @@ impl Sandbox {
     /// What holds for the command, if it starts at all.
     pub fn enforced(&self) -> &Enforced {
         &self.enforced
+    }
+
+    /// The end at which a broker that [warns](Setup::warns) does so. It can be taken once.
+    pub fn take_warner(&mut self) -> Option<Warner> {
+        self.warner.take()
     }
 
     /// The way into the run's network, if one was asked for. A brokered run shares the host's.
@@ -175,7 +194,13 @@ impl Sandbox {
 
     fn send(&self, message: &impl serde::Serialize, fds: &[BorrowedFd<'_>]) -> Result<(), Error> {
         self.channel.send(message, fds).map_err(|cause| {
-            // If init has gone, it said why.
+            if ![ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&cause.kind()) {
+                return Error::step(
+                    "reach the sandbox",
+                    format!("{cause}; is sbx inside another sandbox?"),
+                );
+            }
+            // Init has gone, and said why.
             self.channel.hang_up();
             let reason = self.acknowledged().and_then(|()| self.acknowledged()).err();
             reason.unwrap_or_else(|| Error::step("reach the sandbox", cause))

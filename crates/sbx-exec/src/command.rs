@@ -35,6 +35,7 @@ pub struct Command {
     /// Whether there is a proxy even with nothing allowed, so that the names asked for are known.
     pub(crate) learns: bool,
     pub(crate) keep: Option<Keep>,
+    pub(crate) progress: Option<Callback<dyn Fn() + Send + Sync>>,
 }
 
 /// A function of the caller's.
@@ -85,6 +86,7 @@ impl Command {
             explain: false,
             learns: false,
             keep: None,
+            progress: None,
         }
     }
 
@@ -199,6 +201,22 @@ impl Command {
     /// Lets the command reach one Unix socket of the host.
     pub fn allow_socket(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.setting(Setting::AllowSocket(path.as_ref().into()))
+    }
+
+    /// Leaves the root untouched, and stages what the command changes. See [`changes`](crate::changes).
+    pub fn preview(&mut self) -> &mut Self {
+        self.setting(Setting::Preview)
+    }
+
+    /// Keeps what the command replaces in the root, so that it can be undone.
+    pub fn undoable(&mut self) -> &mut Self {
+        self.setting(Setting::Undoable(true))
+    }
+
+    /// Calls `progress` for each file while the command's changes are applied.
+    pub fn on_progress(&mut self, progress: impl Fn() + Send + Sync + 'static) -> &mut Self {
+        self.progress = Some(Callback(Arc::new(progress)));
+        self
     }
 
     /// Fills the report's denials from what the command attempts. That slows its file calls.

@@ -28,6 +28,12 @@ pub enum Error {
     /// A kept sandbox cannot be started, joined or stopped.
     #[error("{0}")]
     Kept(String),
+    /// A change could not be recorded, applied or undone.
+    #[error(transparent)]
+    Change(#[from] sbx_changes::Error),
+    /// There is no such change, or the run cannot be recorded as was asked.
+    #[error("{0}")]
+    NoChange(String),
     /// A standard stream cannot be handed to the command.
     #[error("cannot use {name}: {problem}")]
     Stream {

@@ -36,6 +36,9 @@ pub struct Report {
     pub usage: Usage,
     /// What it was denied, as far as sbx can tell.
     pub denials: Vec<Denial>,
+    /// What it changed in the root, if that was recorded and is anything.
+    #[serde(default)]
+    pub changes: Option<crate::changes::Summary>,
     /// What went wrong, unless the status is `exited` or `signaled`.
     pub error: Option<String>,
     /// What else the user should know, one line each.
@@ -174,6 +177,7 @@ impl Report {
             sandbox: SandboxReport::default(),
             usage: Usage::default(),
             denials: Vec::new(),
+            changes: None,
             error: None,
             notices: Vec::new(),
             cancelled_by: None,

@@ -43,6 +43,11 @@ pub trait Project {
         path.into()
     }
 
+    /// Whether what the command does in the root can be taken back.
+    fn is_reversible(&self) -> bool {
+        false
+    }
+
     /// Whether the sandbox masks or protects the real `path`.
     fn guards(&self, _path: &Path) -> bool {
         false

@@ -96,6 +96,22 @@ impl Scope {
                 && (self.future_guard(path).is_some() || will_be_masked()))
     }
 
+    /// Whether a file at the real `path` is masked, or would be if it were there.
+    pub fn is_secret(&self, path: &Path) -> bool {
+        let (Policy { masks, redactions, .. }, top) = (&self.policy, self.grants.top_of(path));
+        let selects = |it: &Path| {
+            [masks, redactions]
+                .iter()
+                .filter_map(|all| all.decide(it, it != path, top))
+                .any(|it| it.effect.selects())
+        };
+        self.findings
+            .covering(path)
+            .is_some_and(|(_, it)| it.kind > GuardKind::Protected || it.content.is_some())
+            || (path.ancestors().take_while(|it| *it != top).any(selects)
+                && !masks.lifts(path, false, top))
+    }
+
     /// Whether a pattern would mask or protect the real `path`, or a folder above it, if that were
     /// granted.
     pub fn is_sensitive(&self, path: &Path) -> bool {

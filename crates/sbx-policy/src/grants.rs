@@ -220,6 +220,8 @@ impl Grants {
         if let Some(common) = self.repository.as_ref().map(|it| it.common.clone())
             && !common.starts_with(checkout)
         {
+            // An overlay covers the root alone.
+            let access = if policy.is_preview() { Access::Read } else { access };
             self.add_searched(&common, access, "git's folder for the root");
         }
     }

@@ -70,6 +70,9 @@ pub struct Policy {
     /// What names this life of the kept sandbox that the run joins, if it joins one.
     pub(crate) kept: Option<String>,
     keep_idle: Duration,
+    pub(crate) undoable: bool,
+    preview: bool,
+    undo_bounds: (Duration, u64),
     pub(crate) sockets: Vec<(PathBuf, Origin)>,
 }
 
@@ -125,12 +128,18 @@ impl Policy {
         };
         let mut policy = Self::closed(host, root, cwd);
         layers::apply_files(&mut policy, options.profile.as_deref(), true)?;
+        policy.undoable |= options.settings.contains(&Setting::Undoable(true));
         Ok(policy.gate())
     }
 
     /// The part that the gate needs.
     pub fn gate(&self) -> GatePolicy {
-        GatePolicy { root: self.root.clone(), cwd: self.cwd.clone(), lines: self.gate.clone() }
+        GatePolicy {
+            root: self.root.clone(),
+            cwd: self.cwd.clone(),
+            lines: self.gate.clone(),
+            is_undoable: self.undoable,
+        }
     }
 
     /// The value that the caller's or an `env` setting's variable has for the command.
@@ -175,6 +184,9 @@ impl Policy {
             review: ReviewPolicy::default(),
             doors: Doors::default(),
             kept: None,
+            undoable: false,
+            preview: false,
+            undo_bounds: (Duration::from_secs(7 * 24 * 3600), 2 << 30),
             keep_idle: Duration::from_secs(30 * 60),
             sockets: Vec::new(),
         }
@@ -263,6 +275,21 @@ impl Policy {
         Self { kept: Some(token.into()), ..self }
     }
 
+    /// Whether the root is to stay as it is, with the changes staged.
+    pub fn is_preview(&self) -> bool {
+        self.preview
+    }
+
+    /// Whether a run's changes to the root are staged or can be undone.
+    pub fn is_reversible(&self) -> bool {
+        self.preview || self.undoable
+    }
+
+    /// For how long the root's changes are kept, and up to how many bytes.
+    pub fn undo_bounds(&self) -> (Duration, u64) {
+        self.undo_bounds
+    }
+
     /// How long a kept sandbox lasts without a run.
     pub fn keep_idle(&self) -> Duration {
         self.keep_idle
@@ -305,6 +332,7 @@ impl Policy {
             ),
             ("variables", self.env.fingerprint()),
             ("limits", format!("{:?}", (self.limits, self.ptrace, &self.waived))),
+            ("undo", self.undoable.to_string()),
         ];
         parts.map(|(name, text)| (name.into(), crate::state::digest(text.as_bytes()))).into()
     }
@@ -333,6 +361,7 @@ impl Policy {
             porter: false,
             explain: false,
             kept: self.kept.is_some(),
+            warns: self.undoable,
         }
     }
 
@@ -423,6 +452,10 @@ impl Policy {
             Setting::AllowPort(port) => self.doors.ports.push(port),
             Setting::Publish(port) => self.doors.published.push(port),
             Setting::KeepIdle(time) => self.keep_idle = time,
+            Setting::Undoable(on) => self.undoable = on,
+            Setting::Preview => self.preview = true,
+            Setting::UndoAge(age) => self.undo_bounds.0 = age,
+            Setting::UndoSize(bytes) => self.undo_bounds.1 = bytes,
             Setting::AllowSocket(it) => self.sockets.push(path(&it)?),
         }
         Ok(())
@@ -457,6 +490,10 @@ impl Policy {
             | Setting::Redact(text)
             | Setting::Protect(text) => text.as_encoded_bytes().starts_with(b"!"),
             Setting::KeepIdle(time) => *time > self.keep_idle,
+            Setting::Undoable(on) => !on && self.undoable,
+            Setting::Preview => false,
+            // Less would lose the way back, and more would fill the disk.
+            Setting::UndoAge(_) | Setting::UndoSize(_) => true,
             Setting::ReviewRead(need) => *need < self.review.read,
             Setting::ReviewWrite(need) => *need < self.review.write(),
 

@@ -18,7 +18,7 @@ use crate::{Error, Grant, Guard, GuardKind, Policy, brokered, redact, resolve, v
 
 /// Everything that one command may see and change.
 ///
-/// Making one only reads. [`Record::begin`](crate::Record::begin) prepares the state folder.
+/// Making one only reads, apart from creating an agent's `state` folder. [`Record::begin`](crate::Record::begin) prepares the state folder.
 #[derive(Debug)]
 pub struct Scope {
     pub(crate) policy: Policy,

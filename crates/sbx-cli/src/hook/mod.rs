@@ -51,6 +51,7 @@ pub fn hook(args: HookArgs) -> Result<u8, Failure> {
     let (mut verdict, mut input) = (Verdict::default(), None);
     if !matches!(call.act, Act::Other) {
         let gate = Gate::load(Host::current().with_cwd(call.project.clone()), &options)?;
+        let gate = if args.wrap && call.dialect.can_rewrite() { gate.wrapped() } else { gate };
         verdict = judge(&gate, &call, &options);
         if verdict.rules.iter().any(|rule| rule == "_infra.error") {
             return Err(verdict.reason.into());

@@ -84,7 +84,7 @@ impl Broker {
 /// Builds the sandbox, in the broker's main thread.
 fn build(
     host: &Channel,
-    Brief { setup, enforced, notes, .. }: Brief,
+    Brief { setup, enforced, notes, aide }: Brief,
     (journal, warden): (Journal, process::Pid),
 ) -> Result<Built, Error> {
     if !enforced.has(Protection::Syscalls) {
@@ -114,6 +114,9 @@ fn build(
 
     let order = Order::receive(host)?;
     let plan = &order.plan;
+    if plan.overlay.is_some() {
+        return Err(Error::NoBroker("it has no overlay".into()));
+    }
     features.exact_status = plan.brokered.exact_status;
     features.has_terminal = order.stdio.iter().any(rustix::termios::isatty);
     let map = Map::new(plan);
@@ -137,7 +140,7 @@ fn build(
     // The command keeps the caller's limit. The broker holds files and sockets for all of the run.
     let maximum = process::getrlimit(Resource::Nofile).maximum;
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    let files = Files::new(map, plan, journal.clone(), features, notes)?;
+    let files = Files::new(map, plan, journal.clone(), features, notes, aide)?;
     let gate =
         Server::new(files, journal.clone(), &enforced, features, plan.brokered.ports.clone())
             .spawn(listener)?;

@@ -113,9 +113,8 @@ impl Server {
             gate.is_busy.store(true, SeqCst);
             self.files.notes.attribute_to(caller.call.thread);
             let Features { explain, ptrace, .. } = self.features;
-            if !gate.is_closed.load(SeqCst)
-                && !(explain && refuse_by_table(&caller, ptrace, &self.files.notes))
-            {
+            let is_refused = || explain && refuse_by_table(&caller, ptrace, &self.files.notes);
+            if !(gate.is_closed.load(SeqCst) || is_refused()) {
                 let handle = handlers.get(&caller.call.number).ok_or(Errno::NOSYS);
                 let reply = handle.and_then(|handle| handle(&mut self, &caller));
                 if let (true, Err(cause)) = (explain, &reply) {

@@ -64,7 +64,10 @@ pub(crate) fn fork_init(socket: OwnedFd) -> Result<Pid, Error> {
 }
 
 /// Builds the sandbox, in init.
-fn build(host: &Channel, Brief { setup, enforced, porter, notes }: Brief) -> Result<Built, Error> {
+fn build(
+    host: &Channel,
+    Brief { setup, enforced, aide: porter, notes }: Brief,
+) -> Result<Built, Error> {
     // None of this needs the plan, which the host is working out meanwhile.
     let mut domain = Domain::new(&enforced)?;
     let mut view = enter(&mut domain).map_err(Error::no_namespaces)?;

@@ -16,7 +16,7 @@ use super::{HOST, VIEW};
 use crate::error::Step;
 use crate::guards::Cover;
 use crate::landlock::{Domain, Rights};
-use crate::{Content, Error, Mount, MountKind, Plan};
+use crate::{Content, Error, Mount, MountKind, Overlay, Plan};
 
 const MADE: &str = "/made";
 const SEALED: &str = "/sealed";
@@ -64,6 +64,9 @@ impl View {
 
     /// Adds the entries and the pins of `plan`.
     pub(super) fn apply(mut self, plan: &Plan, domain: &mut Domain) -> Result<Self, Error> {
+        if let Some(overlay) = &plan.overlay {
+            self.overlay(overlay).step_at("mount an overlay on", &overlay.tree)?;
+        }
         for mount in &plan.mounts {
             // A watch cannot tell apart the masks that share a file.
             let shared =
@@ -79,6 +82,26 @@ impl View {
             self.pin(pin).step_at("pin", pin)?;
         }
         Ok(self)
+    }
+
+    /// Covers the tree in init's copy of the host, so that every bind and pin below is of the overlay.
+    fn overlay(&self, Overlay { tree, folder }: &Overlay) -> io::Result<()> {
+        // Under these names, no comma or colon in a path can be taken for an option.
+        for (source, name) in [(tree, "/lower"), (folder, "/layers")] {
+            fs::create_dir(name)?;
+            mounting::attach(
+                self.copy_of_host(source, MountAttrFlags::empty())?,
+                File::open(name)?,
+            )?;
+        }
+        let layers =
+            [("lowerdir", "/lower"), ("upperdir", "/layers/upper"), ("workdir", "/layers/work")];
+        // Without `volatile`, the unmount would sync the whole file system of the state folder.
+        let options = [&layers[..], &[("userxattr", ""), ("volatile", "")]].concat();
+        mounting::attach(
+            mounting::create("overlay", &options, INERT)?,
+            mounting::open_target(&self.host, tree)?,
+        )
     }
 
     /// Adds one entry of the plan.

@@ -21,11 +21,18 @@ pub(super) struct Facts<'a> {
     policy: Option<&'a Policy>,
     scope: Option<&'a Scope>,
     ignored: RefCell<HashMap<PathBuf, bool>>,
+    pub is_reversible: bool,
 }
 
 impl<'a> Facts<'a> {
     pub fn new(root: &'a Path, policy: Option<&'a Policy>, scope: Option<&'a Scope>) -> Self {
-        Self { root, policy, scope, ignored: RefCell::default() }
+        Self {
+            root,
+            policy,
+            scope,
+            ignored: RefCell::default(),
+            is_reversible: policy.is_some_and(Policy::is_reversible),
+        }
     }
 
     fn patterns(&self, file: &Path) -> Vec<Pattern> {
@@ -89,6 +96,10 @@ impl Project for Facts<'_> {
 
     fn real_path(&self, path: &Path) -> PathBuf {
         resolve(path).map_or_else(|_| path.into(), |real| real.path)
+    }
+
+    fn is_reversible(&self) -> bool {
+        self.is_reversible
     }
 
     fn guards(&self, path: &Path) -> bool {

@@ -18,6 +18,8 @@ pub struct Gate {
     rules: sbx_gate::Gate,
     enabled: bool,
     emits_denials: bool,
+    is_undoable: bool,
+    is_wrapped: bool,
     host: Host,
     options: Options,
     root: PathBuf,
@@ -48,6 +50,8 @@ impl Gate {
             rules,
             enabled: true,
             emits_denials: true,
+            is_undoable: policy.is_undoable,
+            is_wrapped: false,
             host,
             options,
             root: policy.root,
@@ -94,6 +98,11 @@ impl Gate {
         Self { cwd: sbx_policy::resolve(&cwd).map_or(cwd, |real| real.path), ..self.clone() }
     }
 
+    /// The same gate, for commands that are sure to run under `sbx run` with these options.
+    pub fn wrapped(self) -> Self {
+        Self { is_wrapped: true, ..self }
+    }
+
     /// The verdict that `rule` gives at most, under these settings.
     pub fn verdict_of(&self, rule: &Rule) -> Decision {
         self.rules.verdict_of(rule)
@@ -111,9 +120,9 @@ impl Gate {
 
     /// With a `policy`, the variables that the command will get are known too.
     pub(crate) fn check_script(&self, script: &OsStr, policy: Option<&Policy>) -> Verdict {
-        self.judge(&Facts::new(&self.root, policy, None), |context| {
-            self.rules.check(script.as_encoded_bytes(), context)
-        })
+        let mut facts = Facts::new(&self.root, policy, None);
+        facts.is_reversible |= self.is_wrapped && self.is_undoable;
+        self.judge(&facts, |context| self.rules.check(script.as_encoded_bytes(), context))
     }
 
     pub(crate) fn check_words(

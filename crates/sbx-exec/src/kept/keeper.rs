@@ -17,6 +17,7 @@ use sbx_proxy::Proxy;
 
 use super::protocol::{Ask, Charter, Failure, JOIN, STOP, Welcome};
 use crate::Error;
+use crate::changes::{self, Saving, Summary};
 
 /// Set only in the copy of the program that becomes a keeper.
 const KEEPER: &str = "__SBX_KEEPER";
@@ -94,6 +95,7 @@ fn live(starter: &Channel) -> io::Result<()> {
 struct Keeper {
     sandbox: Sandbox,
     proxy: Option<Proxy>,
+    saving: Saving,
     welcome: Welcome,
     listener: UnixListener,
     /// Locked for as long as the keeper lives.
@@ -103,7 +105,10 @@ struct Keeper {
 impl Keeper {
     fn build(charter: &Charter) -> Result<Self, Error> {
         let Charter { home, setup, .. } = charter;
-        let sandbox = Sandbox::prepare(setup, &charter.waived)?;
+        let mut sandbox = Sandbox::prepare(setup, &charter.waived)?;
+        let saving =
+            Saving::new(changes::store(Host::current().state()), charter.root.clone().into(), None);
+        sandbox.take_warner().map_or(Ok(()), |warner| saving.heed(warner))?;
         let (proxy, proxy_port) = charter
             .doors
             .as_ref()
@@ -132,7 +137,7 @@ impl Keeper {
         let (fingerprint, token) = (charter.fingerprint.clone(), charter.token.clone());
         let welcome =
             Welcome { fingerprint, token, enforced: sandbox.enforced().clone(), proxy_port };
-        Ok(Self { sandbox, proxy, welcome, listener, entry })
+        Ok(Self { sandbox, proxy, saving, welcome, listener, entry })
     }
 
     /// Serves runs until it is stopped, idle for too long, or without its sandbox or its files.
@@ -156,7 +161,10 @@ impl Keeper {
                 last_run = Instant::now();
             }
             let mut is_ready = ready[2..].iter();
-            runs.retain(|run| is_ready.next() != Some(&true) || self.answer(run).is_ok());
+            let is_alone = runs.len() == 1;
+            runs.retain(|run| {
+                is_ready.next() != Some(&true) || self.answer(charter, run, is_alone).is_ok()
+            });
             if ready[0] && matches!(self.sandbox.event(), Event::Finished(_)) {
                 break;
             } else if ready[1] {
@@ -191,9 +199,21 @@ impl Keeper {
         }
     }
 
-    fn answer(&self, run: &Channel) -> io::Result<()> {
+    fn answer(&self, charter: &Charter, run: &Channel, is_alone: bool) -> io::Result<()> {
         match run.receive()? {
-            (Ask::Admit, sockets) => sockets.iter().for_each(|it| self.sandbox.admit(it.as_fd())),
+            (Ask::Admit(id), sockets) => {
+                // What background jobs have done since the last run is a change of its own.
+                let _ = is_alone.then(|| self.saving.cut(Some(id)));
+                sockets.iter().for_each(|it| self.sandbox.admit(it.as_fd()));
+            }
+            (Ask::Cut, _) => {
+                let (change, (age, size)) = (self.saving.cut(None), charter.undo_bounds);
+                let summary = change.as_ref().map(|it| it.as_ref().map(Summary::from));
+                run.send(&summary.map_err(ToString::to_string), &[])?;
+                if change.is_ok_and(|it| it.is_some()) {
+                    changes::store(Host::current().state()).prune(charter.root.as_ref(), age, size);
+                }
+            }
             (Ask::Refusals, _) => {
                 run.send(&self.proxy.as_ref().map(Proxy::take_refusals).unwrap_or_default(), &[])?
             }
@@ -213,6 +233,7 @@ impl Keeper {
         self.sandbox.end();
         if is_current {
             sbx_policy::sweep_abandoned(Host::current().state());
+            let _ = self.saving.cut(None);
         }
     }
 }

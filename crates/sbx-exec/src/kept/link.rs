@@ -12,6 +12,7 @@ use sbx_proxy::Refusal;
 
 use super::protocol::{Ask, Charter, JOIN, Welcome};
 use super::{Entry, FOLDER, Home, Keep, VERSION, is_held, keeper};
+use crate::changes::Summary;
 use crate::run::Doors;
 use crate::{Backend, Error, Report};
 
@@ -79,6 +80,7 @@ impl Link {
         setup: Setup,
         plan: &Plan,
         doors: Option<&Doors>,
+        run: &str,
     ) -> Result<(Sandbox, Option<u16>), Error> {
         if self.backend().is_some_and(|it| it != setup.backend) {
             return Err(Error::Kept(format!(
@@ -103,6 +105,8 @@ impl Link {
                 plan: Plan { program: Default::default(), timeout: None, ..plan.clone() },
                 doors: doors.cloned(),
                 idle: policy.keep_idle(),
+                root: policy.root().into(),
+                undo_bounds: policy.undo_bounds(),
                 fingerprint: policy.fingerprint(),
                 token: self.token.clone(),
             };
@@ -118,7 +122,7 @@ impl Link {
         };
         let (keeper, welcome) = self.keeper.as_ref().ok_or_else(gone)?;
         let (sandbox, socket) = Sandbox::joining(welcome.enforced.clone())?;
-        keeper.send(&Ask::Admit, &[socket.as_fd()]).map_err(|_| gone())?;
+        keeper.send(&Ask::Admit(run.into()), &[socket.as_fd()]).map_err(|_| gone())?;
         Ok((sandbox, welcome.proxy_port))
     }
 
@@ -131,6 +135,16 @@ impl Link {
             .and_then(|(keeper, _)| keeper.receive().ok())
             .map(|(refusals, _)| refusals)
             .unwrap_or_default()
+    }
+
+    /// Ends the change that the keeper is recording.
+    pub fn cut(&self) -> Result<Option<Summary>, String> {
+        let (keeper, _) = self.keeper.as_ref().ok_or("there is no keeper")?;
+        keeper
+            .send(&Ask::Cut, &[])
+            .and_then(|()| keeper.receive())
+            .map_err(|cause| cause.to_string())?
+            .0
     }
 
     /// Returns whether there is a keeper.

@@ -25,6 +25,9 @@ pub(super) struct Charter {
     pub plan: Plan,
     pub doors: Option<Doors>,
     pub idle: std::time::Duration,
+    pub root: std::ffi::OsString,
+    /// The age and the size that the root's changes may reach.
+    pub undo_bounds: (std::time::Duration, u64),
     pub fingerprint: Vec<(String, String)>,
     pub token: String,
 }
@@ -49,8 +52,10 @@ pub(crate) struct Welcome {
 /// What a run may ask for then.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Ask {
-    /// Pass the socket that comes with this to init.
-    Admit,
+    /// Pass the socket that comes with this to init, for the run of this id.
+    Admit(String),
+    /// End the change that is being recorded, and answer with its summary.
+    Cut,
     /// Answer with what the proxy has refused.
     Refusals,
 }

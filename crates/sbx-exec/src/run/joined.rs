@@ -40,13 +40,13 @@ impl Joined {
 
     /// Passes on the last output, leaves the pipes to init, and notes the folder.
     pub fn leave(
-        self,
+        &mut self,
         sandbox: &Sandbox,
         captured: Vec<BorrowedFd<'_>>,
         keep: &Keep,
         state: &State,
     ) {
-        let relayed: Vec<_> = self.relays.into_iter().filter_map(Relay::finish).collect();
+        let relayed: Vec<_> = self.relays.drain(..).filter_map(Relay::finish).collect();
         let mut told = [0; 16 << 10];
         let length = rustix::io::read(&self.folder, &mut told).unwrap_or(0);
         let pipes: Vec<_> =

@@ -15,6 +15,7 @@ use super::signals::Signals;
 use super::streams::{Streams, hand_over};
 use super::terminal::Terminal;
 use super::{Doors, Run, admission};
+use crate::changes::{self, Recorder};
 use crate::kept::Link;
 use crate::{Command, Decision, Error, Limiter, Report};
 
@@ -23,7 +24,7 @@ impl Run {
         let mut draft = Draft { report: Report::new(), listener: command.listener.clone() };
         let (host, mut command) = (Host::current(), command.clone());
         // What a killed run or a background job left behind may be a policy file.
-        let abandoned = sbx_policy::sweep_before(&host, &command.options);
+        let abandoned = changes::tidy(&host, &command.options);
         abandoned.notices.iter().chain(&abandoned.failures).for_each(|line| draft.notice(line));
         if let (Some(keep), None) = (&command.keep, &command.options.cwd) {
             command.options.cwd =
@@ -42,6 +43,7 @@ impl Run {
             draft.notice(&draft.report.gate.reason.clone());
         }
 
+        let policy = fit_to_recording(&command, policy, &mut draft)?;
         let mut link = command.keep.as_ref().map(|keep| Link::open(keep, &policy)).transpose()?;
         if link.as_ref().is_some_and(|link| link.was_lost) {
             draft.notice("the kept sandbox had ended, idle or killed, so this run starts afresh, without its background jobs and temp files");
@@ -51,6 +53,15 @@ impl Run {
             |backend| Self::launch(&command, policy.on(backend), &mut link, draft.clone());
         let mut run = match backend {
             Some(backend) => launch(backend)?,
+            None if policy.is_preview() => {
+                launch(Backend::Namespaces).map_err(|error| match error {
+                    Error::Sandbox(
+                        cause @ (sbx_enforce::Error::NoNamespaces(_)
+                        | sbx_enforce::Error::Step { .. }),
+                    ) => no_preview(&cause.to_string()),
+                    other => other,
+                })?
+            }
             None => launch(Backend::Namespaces).or_else(|error| fall_back(error, launch))?,
         };
         run.scope.notices().iter().for_each(|line| run.draft.notice(line));
@@ -92,6 +103,11 @@ impl Run {
         let limiter = if cgroup.is_some() { Limiter::Cgroup } else { Limiter::Supervised };
         draft.report.sandbox.limits = (plan.limits != Limits::default()).then_some(limiter);
 
+        let recorder = link
+            .is_none()
+            .then(|| Recorder::begin(&scope, &draft.report.id, &mut plan))
+            .transpose()?
+            .flatten();
         let record = Record::begin(&scope, &draft.report.id)?;
         let start = || {
             // Up to here a signal may simply end sbx, which keeps a long scan interruptible. Threads
@@ -102,12 +118,17 @@ impl Run {
                 .transpose()
                 .map_err(Error::system("watch for signals"))?;
             let (sandbox, (proxy, port)) = match (own, link.as_mut()) {
-                (Some(sandbox), _) => {
+                (Some(mut sandbox), _) => {
+                    if let (Some(Recorder::Saving(saving)), Some(warner)) =
+                        (&recorder, sandbox.take_warner())
+                    {
+                        saving.heed(warner)?;
+                    }
                     let opened = doors.as_ref().map(|it| it.open(sandbox.porter())).transpose()?;
                     (sandbox, opened.unwrap_or_default())
                 }
                 (None, Some(link)) => link
-                    .join(policy, setup, &plan, doors.as_ref())
+                    .join(policy, setup, &plan, doors.as_ref(), &draft.report.id)
                     .map(|(it, port)| (it, (None, port)))?,
                 (None, None) => unreachable!("a run that joins no sandbox has its own"),
             };
@@ -143,6 +164,7 @@ impl Run {
                 // The command's process may have taken the terminal before it failed.
                 terminal.into_iter().for_each(|terminal| terminal.reclaim(false));
                 record.discard();
+                recorder.into_iter().for_each(Recorder::discard);
                 return Err(error);
             }
         };
@@ -157,6 +179,7 @@ impl Run {
             command: Command { stdio: Default::default(), ..command.clone() },
             pipes: streams.pipes,
             timeout: plan.timeout,
+            recorder,
             limits: plan.limits,
             scope,
             sandbox,
@@ -170,6 +193,27 @@ impl Run {
             cgroup,
         })
     }
+}
+
+/// Only a sandbox of the run's own can have an overlay, and only the broker can save files.
+fn fit_to_recording(command: &Command, policy: Policy, draft: &mut Draft) -> Result<Policy, Error> {
+    match (command.keep.is_some(), policy.backend()) {
+        (true, _) if policy.is_preview() => Err(no_preview("a kept sandbox has none")),
+        (_, Some(Backend::Broker)) if policy.is_preview() => Err(no_preview("the broker has none")),
+        (true, asked) if policy.is_reversible() => {
+            if asked == Some(Backend::Namespaces) {
+                draft.notice("a kept sandbox that can be undone uses the broker, which saves each file before it changes");
+            }
+            Ok(policy.on(Backend::Broker))
+        }
+        _ => Ok(policy),
+    }
+}
+
+fn no_preview(why: &str) -> Error {
+    Error::NoChange(format!(
+        "--preview needs an overlay, and {why}; use --undoable, and `sbx undo` if you do not like the result"
+    ))
 }
 
 /// Gives `plan` the nearer of the policy's timeout and the session's deadline. Returns what raises it.

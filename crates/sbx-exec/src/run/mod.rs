@@ -31,6 +31,7 @@ use self::joined::Joined;
 use self::signals::Signals;
 use self::supervise::Supervisor;
 use self::terminal::Terminal;
+use crate::changes::{Recorder, Summary};
 use crate::{Command, Error, Report};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -43,6 +44,7 @@ pub(crate) struct Run {
     cgroup: Option<Cgroup>,
     proxy: Option<Proxy>,
     joined: Option<Joined>,
+    recorder: Option<Recorder>,
     limits: Limits,
     /// The host's ends of piped streams.
     pipes: [Option<OwnedFd>; 3],
@@ -103,7 +105,7 @@ impl Run {
 
         // The sweep needs descriptors, which the run's connections may still hold.
         let mut refusals = self.proxy.take().map(|proxy| proxy.take_refusals()).unwrap_or_default();
-        if let Some((joined, keep)) = self.joined.zip(self.command.keep.as_ref()) {
+        if let Some((joined, keep)) = self.joined.as_mut().zip(self.command.keep.as_ref()) {
             refusals = joined.link.refusals();
             // After a cancellation, a reader that has stopped must not hold sbx up.
             if interruption.is_none() {
@@ -118,7 +120,23 @@ impl Run {
                 record.linger();
             }
         }
-        let swept = record.sweep(&mut scope, written);
+        let progress = || self.command.progress.iter().for_each(|it| (it.0)());
+        let (change, problem, mut swept) = match self.recorder {
+            Some(recorder) => recorder.finish(&mut scope, record, written, &progress),
+            None => (None, None, record.sweep(&mut scope, written)),
+        };
+        draft.report.changes = change.as_ref().map(Summary::from);
+        let way_on =
+            change.map(|it| format!("; the run's changes are staged for `sbx apply {}`", it.id));
+        swept.failures.extend(problem.map(|it| format!("{it}{}", way_on.unwrap_or_default())));
+        if let Some(joined) = self.joined.filter(|_| scope.policy().is_reversible()) {
+            match joined.link.cut() {
+                Ok(summary) => draft.report.changes = summary,
+                Err(problem) => {
+                    swept.failures.push(format!("cannot record the changes: {problem}"))
+                }
+            }
+        }
         swept.notices.iter().for_each(|line| draft.notice(line));
         draft.list_quarantined(&scope, &swept);
         debug!(quarantined = swept.quarantined.len(), "swept");

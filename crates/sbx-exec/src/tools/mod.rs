@@ -91,6 +91,9 @@ impl Tools {
     /// Fails if the options, a policy file or the judge is unusable.
     pub fn new(mut options: Options) -> Result<Self, Error> {
         let policy = Policy::load(swept_host(&options), &options)?;
+        if policy.is_preview() {
+            return Err(Error::NoChange("the tools cannot preview; make them undoable".into()));
+        }
         Gate::new(policy.host().clone(), &options, policy.gate(), true)?;
         Reviewer::new(&policy)?;
         Doors::of(&policy, false)?;
@@ -347,7 +350,7 @@ impl Action {
 /// What a killed run left behind may be a policy file. The quarantine's log has what is moved.
 fn swept_host(options: &Options) -> Host {
     let host = Host::current();
-    sbx_policy::sweep_before(&host, options);
+    crate::changes::tidy(&host, options);
     host
 }
 

@@ -6,11 +6,13 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags, fchmod, mkdirat, openat, renameat, unlinkat};
+use sbx_changes::Intent;
 use sbx_policy::{Record, Scope};
 
 use super::place::Place;
 use super::{Answer, ToolError, Written};
 use crate::Report;
+use crate::changes::{self, Saving};
 
 const MAX_EDITED: u64 = 32 << 20;
 
@@ -31,13 +33,22 @@ pub(super) fn change(
     // File by file, these tools could build a git folder, so they are swept like a run.
     let id = Report::new().id;
     let record = Record::begin(&scope, &id)?;
-    let status = old.map(|file| file.metadata()).transpose();
+    let policy = scope.policy();
+    let saving = policy.is_reversible().then(|| {
+        Saving::new(changes::store(policy.host().state()), policy.root().into(), Some(id.clone()))
+    });
+    let saved = saving.iter().try_for_each(|it| it.save(&place.real, Intent::Replace));
+    let status = saved.and_then(|()| old.map(|file| file.metadata()).transpose());
     let result = status
         .and_then(|old| replace(&place, old.as_ref(), &content, &id))
         .map_err(|cause| place.fail(cause));
     let path = place.name().to_string_lossy().into();
     let swept = record.sweep(&mut scope, 0);
-    result?;
+    let change = saving
+        .map(|it| it.cut(None))
+        .transpose()
+        .map_err(|cause| ToolError::Failed(format!("cannot record the change: {cause}")));
+    result.and(change)?.flatten().inspect(|change| changes::prune(scope.policy(), change));
     match swept.failures.is_empty() {
         true => Ok(Answer::Wrote(Written { path, bytes: content.len(), notices: swept.notices })),
         false => Err(ToolError::Failed(swept.failures.join("; "))),

@@ -14,6 +14,9 @@ pub(super) fn check_tree(judge: &mut Judge<'_>, target: &str, rule: &'static Rul
         _ if target.is_empty() => {}
         Place::Temp | Place::Regenerable => {}
         Place::Outside | Place::Root | Place::GitFolder => judge.fire(rule),
+        Place::InRoot if judge.context.project.is_reversible() => {
+            judge.fire_as(rule, Decision::Warn)
+        }
         Place::InRoot | Place::Unknown => judge.fire_as(rule, Decision::Ask),
     }
 }

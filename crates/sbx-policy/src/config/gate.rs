@@ -50,4 +50,6 @@ pub struct GatePolicy {
     pub cwd: PathBuf,
     /// The settings, in the order in which they apply.
     pub lines: Vec<GateLine>,
+    /// Whether runs can be undone.
+    pub is_undoable: bool,
 }

@@ -8,7 +8,7 @@ use super::expand::Variables;
 use super::parse::{Layer, Line, Source};
 use super::trust;
 use crate::resolve::{read_real, resolve};
-use crate::{Error, GateLine, Host, Origin, Policy, Standing};
+use crate::{Error, GateLine, Host, Origin, Policy, Setting, Standing};
 
 /// The name of a project's own policy file.
 pub(crate) const PROJECT_FILE: &str = ".sbx.toml";
@@ -165,6 +165,13 @@ impl Loader<'_> {
         let untrusted = if is_root { Standing::Untrusted } else { Standing::Above };
         self.add_gate(&layer, if trusted { Standing::Trusted } else { untrusted });
         if self.gate_only {
+            // Turning it off takes trust, and then the run is still refused or undoable.
+            let mut switches = layer.lines.iter().filter_map(|it| {
+                if let Setting::Undoable(on) = it.setting { Some(on) } else { None }
+            });
+            self.policy.undoable = switches
+                .next()
+                .map_or(self.policy.undoable, |on| on || (self.policy.undoable && !trusted));
             return Ok(());
         }
         let extends_at = layer.extends.as_ref().map(|(_, origin)| origin.clone());

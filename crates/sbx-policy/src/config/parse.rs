@@ -76,6 +76,14 @@ const KEYS: &[(&str, Form)] = &[
             Ok(Setting::KeepIdle(parse_timeout(text)?.unwrap_or(std::time::Duration::MAX)))
         }),
     ),
+    ("undoable", Form::Switch(Setting::Undoable)),
+    (
+        "undo_age",
+        Form::Scalar(|text| {
+            Ok(Setting::UndoAge(parse_timeout(text)?.unwrap_or(std::time::Duration::MAX)))
+        }),
+    ),
+    ("undo_size", Form::Scalar(|text| parse_size(text).map(Setting::UndoSize))),
     ("test_command", Form::Command(Setting::TestCommand)),
     ("review_read", Form::Scalar(|text| text.parse().map(Setting::ReviewRead))),
     ("review_write", Form::Scalar(|text| text.parse().map(Setting::ReviewWrite))),

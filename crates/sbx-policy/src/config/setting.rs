@@ -99,6 +99,14 @@ pub enum Setting {
     AllowSocket(PathBuf),
     /// How long a kept sandbox lasts without a run.
     KeepIdle(Duration),
+    /// Whether what a run changes in the root can be undone.
+    Undoable(bool),
+    /// Leaves the root as it is, and stages the changes. This one has no profile key.
+    Preview,
+    /// How long changes are kept.
+    UndoAge(Duration),
+    /// The bound on a root's kept changes, in bytes.
+    UndoSize(u64),
 }
 
 impl Setting {

@@ -62,6 +62,11 @@ impl Record {
         Ok(Self { file: create().map_err(Error::state(&path))?, path, baseline, lingers: false })
     }
 
+    /// Says that more of the run is about to arrive in the root, so that its end counts as not known.
+    pub fn reopen(&self) {
+        let _ = self.file.set_modified(UNIX_EPOCH);
+    }
+
     /// Forgets a run in which nothing was executed.
     pub fn discard(self) {
         let _ = fs::remove_file(&self.path);

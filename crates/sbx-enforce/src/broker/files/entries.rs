@@ -55,6 +55,7 @@ impl Files {
             return Err(Errno::EXIST);
         }
         let entry = self.vacancy(found)?;
+        self.warn(&entry.place, true)?;
         caller.lend_umask()?;
         let made = make(entry.at()?, &entry.name)?;
         self.note(&entry);
@@ -99,6 +100,7 @@ impl Files {
             }
             _ => return Err(Errno::XDEV),
         };
+        self.warn(&source, false)?;
         let found = self.unless_above_reserved(self.find(caller, new, Leaf::Entry)?)?;
         self.create(caller, found, |at, name| {
             fs::linkat(CWD, object.handle(), at, name, AtFlags::SYMLINK_FOLLOW).map(|()| DONE)
@@ -107,6 +109,15 @@ impl Files {
 
     pub fn remove(&mut self, caller: &Caller, name: &Name, flags: i32) -> Result<Reply> {
         let entry = Entry::movable(self.find(caller, name, Leaf::Entry)?)?;
+        // Programs try this on full folders, and it would save them whole.
+        let is_full = || {
+            entry.place.object().is_ok_and(|it| {
+                std::fs::read_dir(it.handle()).is_ok_and(|mut it| it.next().is_some())
+            })
+        };
+        if self.warner.is_some() && !(entry.place.is_folder() && is_full()) {
+            self.warn(&entry.place, true)?;
+        }
         fs::unlinkat(entry.at()?, &entry.name, AtFlags::from_bits_retain(flags.cast_unsigned()))?;
         self.forget(&entry);
         Ok(DONE)
@@ -130,6 +141,7 @@ impl Files {
         // Somebody else may have taken the name in a shared folder since the look.
         let is_contested = !replaces && matches!(new.folder.access, Access::Shared);
         let flags = if is_contested { asked | RenameFlags::NOREPLACE } else { asked };
+        self.warn(&old.place, true).and_then(|()| self.warn(&new.place, true))?;
         fs::renameat_with(old.at()?, &old.name, new.at()?, &new.name, flags)?;
         self.note(&new);
         match asked.contains(RenameFlags::EXCHANGE) {

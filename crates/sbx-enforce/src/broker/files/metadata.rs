@@ -85,6 +85,7 @@ impl Files {
             return Err(Errno::ROFS);
         }
         let object = place.object()?;
+        self.warn(&place, false)?;
         // Through this path a symlink is the end, not a way on.
         let path = object.handle();
         let is_plain = object.kind().is_file();

@@ -23,12 +23,13 @@ pub(super) use self::map::{Access, Map};
 pub(super) use self::metadata::{Change, Times};
 pub(super) use self::object::{Inode, Object};
 use self::stand_in::{StandIns, Workshop};
+use self::walk::Place;
 pub(super) use self::walk::{Leaf, Name, Target};
 use super::belongings::{Belonging, Journal};
 use super::calls::Features;
 use crate::attempt::Notes;
 use crate::error::Step;
-use crate::{Error, Plan};
+use crate::{Channel, Error, Plan, warner};
 
 pub(super) struct Files {
     map: Map,
@@ -45,6 +46,7 @@ pub(super) struct Files {
     workshop: Workshop,
     stand_ins: StandIns,
     pub notes: Notes,
+    warner: Option<Channel>,
 }
 
 impl Files {
@@ -54,6 +56,7 @@ impl Files {
         journal: Journal,
         features: Features,
         notes: Notes,
+        warner: Option<Channel>,
     ) -> Result<Self, Error> {
         let temp = &plan.brokered.temp;
         let folder = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -65,6 +68,7 @@ impl Files {
             own_entries: HashMap::new(),
             own_terminals: HashMap::new(),
             stand_ins: StandIns::default(),
+            warner,
             notes,
             temp: temp.clone(),
             map,
@@ -85,6 +89,12 @@ impl Files {
     /// Whether `path` is spelt as part of something that the run has put in a shared folder.
     pub fn is_own_entry(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.own_entries.contains_key(above))
+    }
+
+    /// Lets the host save what is at `place` before its name, or else its file, changes.
+    fn warn(&self, place: &Place, is_entry: bool) -> rustix::io::Result<()> {
+        let host = self.warner.as_ref().filter(|_| matches!(place.access, Access::Write));
+        host.map_or(Ok(()), |host| warner::warn(host, &place.path, is_entry))
     }
 
     /// Records what the run has at `path`, which lies directly in a shared folder.

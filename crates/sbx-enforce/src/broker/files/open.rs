@@ -56,7 +56,11 @@ impl Files {
             return Err(Errno::ISDIR);
         }
         let reads = flags & OFlags::ACCMODE != OFlags::WRONLY;
-        self.permit(&place, reads, flags.intersects(OFlags::ACCMODE | OFlags::TRUNC))?;
+        let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
+        self.permit(&place, reads, writes)?;
+        if writes && place.object().is_ok_and(|it| it.kind().is_file()) {
+            self.warn(&place, false)?;
+        }
         let file = match &place.access {
             Access::Link(_) => return Err(Errno::LOOP),
             Access::Mask(content) | Access::File(content) => {

@@ -1,0 +1,200 @@
+//! One run's change, as it is stored: a folder with `change.json` and the other versions.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault;
+use crate::spot::{Attributes, Spot};
+
+const VERSION: u32 = 1;
+const FILE: &str = "change.json";
+
+/// Where a change stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Its run is going on, on an overlay.
+    Overlaid,
+    /// Its run is going on, and what it replaces is being saved.
+    Saving,
+    /// It is not in the root.
+    Staged,
+    /// It is in the root, and can be undone.
+    Applied,
+    /// It was in the root, and can be applied again.
+    Undone,
+}
+
+/// What one run changed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    pub(crate) version: u32,
+    /// The id of the run.
+    pub id: String,
+    pub(crate) root: StoredPath,
+    /// Where it stands.
+    pub phase: Phase,
+    /// When it came to stand there.
+    pub time: SystemTime,
+    /// The disk space of what is stored.
+    pub size: u64,
+    /// Names the folder of the other versions. Each swap fills the next.
+    pub(crate) generation: u32,
+    pub(crate) entries: Vec<Entry>,
+    /// The folders that stay in place, children before their parents.
+    pub(crate) folders: Vec<Folder>,
+    /// Set while a swap is under way.
+    pub(crate) swap: Option<Swap>,
+    #[serde(skip)]
+    pub(crate) home: PathBuf,
+}
+
+/// A path that is replaced as a whole. None is below another.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub path: StoredPath,
+    /// The name of its other version, which is missing if that is nothing.
+    pub number: usize,
+    /// The digest of what the root should have there. `None` if the host had changed it already.
+    pub expected: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Folder {
+    pub path: StoredPath,
+    pub other: Attributes,
+    /// Whether the run changed its mode. If not, that is the host's business.
+    pub has_mode: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Swap {
+    /// Whether root and store are on different mounts, so that versions are copied.
+    pub is_far: bool,
+    /// Whether the root may have been touched. Until then, a swap is abandoned rather than finished.
+    pub has_begun: bool,
+    /// Whether every entry has moved.
+    pub has_moved: bool,
+    /// What each of the folders had before.
+    pub before: Vec<Option<Attributes>>,
+}
+
+impl Change {
+    pub(crate) fn new(home: PathBuf, id: &str, root: &Path, phase: Phase) -> Self {
+        // The clock that stamps files, so that nothing later has an earlier stamp.
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        let time = SystemTime::UNIX_EPOCH + now.try_into().unwrap_or_default();
+        let (size, generation, entries, folders, swap) = Default::default();
+        Self {
+            version: VERSION,
+            id: id.into(),
+            root: StoredPath(root.into()),
+            phase,
+            time,
+            size,
+            generation,
+            entries,
+            folders,
+            swap,
+            home,
+        }
+    }
+
+    pub(crate) fn load(home: &Path) -> io::Result<Self> {
+        let path = home.join(FILE);
+        let unusable = |why: &str| io::Error::other(format!("{}: {why}", path.display()));
+        let value: serde_json::Value =
+            serde_json::from_slice(&fs::read(&path)?).map_err(|_| unusable("it is damaged"))?;
+        if value["version"] != VERSION {
+            return Err(unusable("a newer sbx wrote it; upgrade this one"));
+        }
+        Ok(Self {
+            home: home.into(),
+            ..serde_json::from_value(value).map_err(|_| unusable("it is damaged"))?
+        })
+    }
+
+    pub(crate) fn save(&self) -> io::Result<()> {
+        fault::step()?;
+        let draft = self.home.join("change.draft");
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        fs::rename(draft, self.home.join(FILE))
+    }
+
+    /// The tree that it changes.
+    pub fn root(&self) -> &Path {
+        &self.root.0
+    }
+
+    /// The topmost paths that it replaces, from the root.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().map(|entry| &*entry.path.0)
+    }
+
+    /// Whether it changes nothing but the times of folders.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && !self.folders.iter().any(|folder| folder.has_mode)
+    }
+
+    /// Whether a swap of it has been cut short.
+    pub fn is_unsettled(&self) -> bool {
+        self.swap.is_some()
+    }
+
+    /// Removes it from the store. The root stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// Fails if its files cannot be removed.
+    pub fn discard(self) -> io::Result<()> {
+        // Without this file, what is left is never taken for a change.
+        fs::remove_file(self.home.join(FILE))?;
+        crate::store::remove(&self.home)
+    }
+
+    /// The folder of the versions of `generation`.
+    pub(crate) fn versions(&self, generation: u32) -> io::Result<Spot> {
+        Spot::top(&self.home)?.join(generation.to_string())
+    }
+}
+
+/// A path that is stored as text, or as bytes if it is not UTF-8.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Spelling", into = "Spelling")]
+pub(crate) struct StoredPath(pub PathBuf);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Spelling {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<Spelling> for StoredPath {
+    fn from(spelling: Spelling) -> Self {
+        Self(match spelling {
+            Spelling::Text(text) => text.into(),
+            Spelling::Bytes(bytes) => OsString::from_vec(bytes).into(),
+        })
+    }
+}
+
+impl From<StoredPath> for Spelling {
+    fn from(StoredPath(path): StoredPath) -> Self {
+        path.to_str().map_or_else(
+            || Self::Bytes(path.as_os_str().as_bytes().into()),
+            |text| Self::Text(text.into()),
+        )
+    }
+}

@@ -1,0 +1,57 @@
+//! Staged and reversible changes to a tree.
+//!
+//! A [`Change`] lists the topmost paths that a run has replaced, and stores *the other version* of
+//! each: the run's while it is staged, and the earlier one once it is applied. Applying and undoing
+//! are the same journalled operation, a swap of the two. So nothing is ever deleted from the root,
+//! and the cost grows with what has changed.
+//!
+//! ```text
+//! an overlay's upper folder -- stage --> Staged -- swap --> Applied -- swap --> Undone
+//! a Saver, told before each change --------- close --------^
+//! ```
+//!
+//! This code runs unconfined on what an untrusted command wrote. It works by descriptor, and
+//! follows no symlink.
+
+mod change;
+mod compare;
+mod copy;
+mod fault;
+mod saver;
+mod spot;
+mod stage;
+mod stamp;
+mod store;
+mod swap;
+
+pub use change::{Change, Phase};
+pub use compare::{Difference, Version};
+pub use saver::{Intent, Saver};
+pub use store::{Draft, Store};
+
+/// Why a change could not be recorded, applied or undone.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// These paths are not as they were, so nothing was touched.
+    #[error("conflict, so nothing was touched: {} changed in the meantime (override that with --force)", name(.0))]
+    Conflict(Vec<std::path::PathBuf>),
+    /// These paths are masked or protected, so nothing was touched.
+    #[error("masked or protected, so nothing was touched: {} (allow it with --unmask or --unprotect)", name(.0))]
+    Guarded(Vec<std::path::PathBuf>),
+    /// A file could not be used.
+    #[error("{0}")]
+    File(#[from] std::io::Error),
+}
+
+/// The first few of `paths`.
+fn name(paths: &[std::path::PathBuf]) -> String {
+    let first: Vec<_> = paths.iter().take(5).map(|path| format!("{path:?}")).collect();
+    match paths.len() {
+        ..=5 => first.join(", "),
+        count => format!("{} and {} more", first.join(", "), count - 5),
+    }
+}
+
+#[cfg(test)]
+mod tests;

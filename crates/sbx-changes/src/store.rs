@@ -1,0 +1,266 @@
+//! Where the changes of all roots are kept.
+//!
+//! ```text
+//! ROOT/RUN/     one change; ROOT is a digest of the root's path
+//! busy/ROOT.RUN locked while that change is recorded or swapped; if it is not, that was cut short
+//! ```
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use crate::spot::{Attributes, Spot};
+use crate::stage::{UPPER, WORK};
+use crate::{Change, Error, Phase, Saver};
+
+const BUSY: &str = "busy";
+
+/// The changes that are kept in one folder.
+#[derive(Debug, Clone)]
+pub struct Store(PathBuf);
+
+/// A change whose run is going on. If it is dropped, [`Store::recover`] completes it.
+#[derive(Debug)]
+pub struct Draft {
+    pub(crate) change: Change,
+    busy: Busy,
+}
+
+/// The mark of a change that is being worked on.
+#[derive(Debug)]
+struct Busy(PathBuf, #[expect(dead_code, reason = "held for its lock")] File);
+
+impl Busy {
+    fn release(self) -> io::Result<()> {
+        fs::remove_file(&self.0)
+    }
+}
+
+impl Draft {
+    /// The folder that holds the overlay's `upper` and `work`.
+    pub fn folder(&self) -> &Path {
+        &self.change.home
+    }
+
+    /// Completes the change, of whose run no process may be left. Returns it, unless it is empty.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store or the root cannot be used.
+    pub fn finish(mut self) -> io::Result<Option<Change>> {
+        match self.change.phase {
+            Phase::Saving => self.change.read_log()?,
+            Phase::Overlaid => {
+                self.change.list_upper().and_then(|()| self.change.collect_upper())?
+            }
+            _ => self.change.collect_upper()?,
+        }
+        let change = if self.change.is_empty() {
+            self.change.discard().map(|()| None)?
+        } else {
+            Some(self.change)
+        };
+        self.busy.release().map(|()| change)
+    }
+}
+
+impl Store {
+    /// The store in the real `folder`, which is created when it is first needed.
+    pub fn at(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
+    /// Makes the folders of an overlay on the real `root`, for the run `id` alone.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written.
+    pub fn overlay(&self, root: &Path, id: &str) -> io::Result<Draft> {
+        let draft = self.begin(root, id, Phase::Overlaid)?;
+        let (home, status) = (
+            Spot::top(draft.folder())?,
+            Spot::top(root)?.status()?.ok_or(io::ErrorKind::NotFound)?,
+        );
+        let upper = home.join(UPPER)?;
+        upper.make_folder().and_then(|()| home.join(WORK)?.make_folder())?;
+        // The top of an overlay has the upper folder's owner and mode.
+        let _ = chown(upper.path(), Some(status.stx_uid), Some(status.stx_gid));
+        upper.set(Attributes::of(&status)).map(|()| draft)
+    }
+
+    /// Begins saving what the run `id` changes in the real `root`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be written.
+    pub fn saver(&self, root: &Path, id: &str) -> io::Result<Saver> {
+        Saver::new(self.begin(root, id, Phase::Saving)?)
+    }
+
+    /// The changes of `root` whose runs have ended, the latest last.
+    ///
+    /// # Errors
+    ///
+    /// Fails if one cannot be read.
+    pub fn list(&self, root: &Path) -> io::Result<Vec<Change>> {
+        let homes = fs::read_dir(self.of_root(root)).into_iter().flatten().flatten();
+        let loaded = homes
+            .map(|it| Change::load(&it.path()))
+            .filter(|it| !it.as_ref().is_err_and(is_absent));
+        let mut changes = loaded.collect::<io::Result<Vec<_>>>()?;
+        changes.retain(|it| !matches!(it.phase, Phase::Overlaid | Phase::Saving));
+        changes.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
+        Ok(changes)
+    }
+
+    /// Applies a change that is staged or undone, or undoes one that is applied.
+    ///
+    /// `check` is given the conflicts, and may refuse. `progress` is called for each file, and `then`
+    /// once the root has the other versions, before it is noted what those are.
+    ///
+    /// # Errors
+    ///
+    /// Those of `check`, and of the files. The root is then as it was, or [`Self::recover`] finishes.
+    pub fn swap(
+        &self,
+        change: &mut Change,
+        check: impl FnOnce(&Change, Vec<PathBuf>) -> Result<(), Error>,
+        progress: &dyn Fn(),
+        then: impl FnOnce(),
+    ) -> Result<(), Error> {
+        // One swap at a time in a root, and each of a change as it is now.
+        let _turn =
+            File::open(self.of_root(change.root())).and_then(|it| it.lock().map(|()| it))?;
+        let now = Change::load(&change.home)?;
+        if now.generation != change.generation || now.swap.is_some() {
+            return Err(io::Error::other("another sbx has just applied or undone it").into());
+        }
+        check(change, change.conflicts()?)?;
+        let busy = self.claim(&change.home)?;
+        let swapped = change
+            .begin_swap(progress)
+            .and_then(|()| change.finish_root())
+            .map(|()| then())
+            .and_then(|()| change.settle());
+        if change.swap.is_none() {
+            busy.release()?;
+        }
+        Ok(swapped?)
+    }
+
+    /// Completes what a killed sbx left, in any root. Returns one line for each such change.
+    pub fn recover(&self) -> Vec<String> {
+        let marks = fs::read_dir(self.0.join(BUSY)).into_iter().flatten().flatten();
+        let recover = |mark: fs::DirEntry| {
+            let file = File::open(mark.path()).ok().filter(|it| {
+                it.try_lock().is_ok() && it.metadata().is_ok_and(|it| it.nlink() > 0)
+            })?;
+            let name = mark.file_name().into_string().ok()?;
+            let (root, id) = name.split_once('.').filter(|(root, _)| !root.is_empty())?;
+            let outcome = complete(&self.0.join(root).join(id), Busy(mark.path(), file));
+            let text = outcome
+                .unwrap_or_else(|cause| Some(format!("it cannot be completed yet: {cause}")))?;
+            Some(format!("the change {id} was cut short; {text}"))
+        };
+        marks.filter_map(recover).collect()
+    }
+
+    /// Removes the changes of `root` that are older than `age`, and the oldest of the rest until
+    /// they fit in `size`. The latest stays, and so do staged ones that are young.
+    pub fn prune(&self, root: &Path, age: Duration, size: u64) {
+        let mut total = 0;
+        for (rank, change) in self.list(root).unwrap_or_default().into_iter().rev().enumerate() {
+            total += change.size;
+            let is_crowded = rank > 0 && total > size && change.phase != Phase::Staged;
+            if change.swap.is_none()
+                && (is_crowded || change.time.elapsed().is_ok_and(|it| it > age))
+            {
+                let _ = change.discard();
+            }
+        }
+    }
+
+    /// The roots that have changes.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        let first = |folder: fs::DirEntry| {
+            fs::read_dir(folder.path()).ok()?.flatten().find_map(|it| Change::load(&it.path()).ok())
+        };
+        fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(first)
+            .map(|it| it.root.0)
+            .collect()
+    }
+
+    fn of_root(&self, root: &Path) -> PathBuf {
+        let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
+        self.0.join(digest[..8].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    }
+
+    fn begin(&self, root: &Path, id: &str, phase: Phase) -> io::Result<Draft> {
+        let home = self.of_root(root).join(id);
+        let busy = self.claim(&home)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
+        let change = Change::new(home, id, root, phase);
+        change.save().map(|()| Draft { change, busy })
+    }
+
+    fn claim(&self, home: &Path) -> io::Result<Busy> {
+        let folder = self.0.join(BUSY);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let name = home.strip_prefix(&self.0).unwrap_or(home).to_string_lossy().replace('/', ".");
+        // It gets its name only once it is locked.
+        let (draft, path) = (folder.join(format!(".{name}")), folder.join(name));
+        let file = File::options().append(true).create(true).mode(0o600).open(&draft)?;
+        file.lock().and_then(|()| fs::rename(draft, &path)).map(|()| Busy(path, file))
+    }
+}
+
+/// Returns what became of the change, if that is worth saying.
+fn complete(home: &Path, busy: Busy) -> io::Result<Option<String>> {
+    let mut change = match Change::load(home) {
+        Err(cause) if is_absent(&cause) => {
+            return remove(home).and_then(|()| busy.release()).map(|()| None);
+        }
+        change => change?,
+    };
+    if !change.root().exists() {
+        return busy.release().map(|()| None);
+    } else if change.swap.is_some() {
+        let is_forward = change.resume_swap()?;
+        if is_forward {
+            change.finish_root().and_then(|()| change.settle())?;
+        }
+        return busy
+            .release()
+            .map(|()| Some(if is_forward { "finished it" } else { "rolled it back" }.into()));
+    } else if change.generation > 0 || (change.phase == Phase::Applied) {
+        return busy.release().map(|()| None);
+    }
+    let phase = Draft { change, busy }.finish()?.map(|it| it.phase);
+    Ok(phase.map(|it| {
+        if it == Phase::Staged {
+            "what it had done is staged, for `sbx diff` and `sbx apply`"
+        } else {
+            "`sbx undo` takes it back"
+        }
+        .into()
+    }))
+}
+
+pub(crate) fn remove(home: &Path) -> io::Result<()> {
+    match home.parent().filter(|it| it.exists()).zip(home.file_name()) {
+        Some((above, name)) => Spot::top(above)?.join(name)?.remove(),
+        None => Ok(()),
+    }
+}
+
+fn is_absent(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}

@@ -1,0 +1,227 @@
+//! Exchanging the root's version of each entry for the stored one.
+//!
+//! Whatever takes room, such as copying to another mount, is done before the root is touched. After
+//! that there are only renames, and which of them are done can be seen from what is where. So a
+//! swap that was killed is abandoned if it had not begun, and otherwise finished.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::change::{Entry, Swap};
+use crate::spot::{Attributes, Spot};
+use crate::stamp::Stamp;
+use crate::{Change, Phase, copy};
+
+/// Where the versions come from and go to, on the root's mount.
+struct Ends {
+    root: Spot,
+    incoming: Spot,
+    outgoing: Spot,
+}
+
+impl Change {
+    /// The paths at which the root is not as this change expects.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the root cannot be read.
+    pub fn conflicts(&self) -> io::Result<Vec<PathBuf>> {
+        let (root, mut conflicts) = (Spot::top(self.root())?, Vec::new());
+        for Entry { path, expected, .. } in &self.entries {
+            let spot = root.find(&path.0)?;
+            if spot.is_none() || Some(Stamp::of(spot.as_ref())?.digest) != *expected {
+                conflicts.push(path.0.clone());
+            }
+        }
+        Ok(conflicts)
+    }
+
+    /// Carries out a swap, up to [`Self::settle`]. On an error, the root is as it was.
+    pub(crate) fn begin_swap(&mut self, progress: &dyn Fn()) -> io::Result<()> {
+        let (root, home) = (Spot::top(self.root())?, Spot::top(&self.home)?);
+        let mount =
+            |spot: &Spot| spot.status().map(|it| it.map(|it| (it.stx_mnt_id, it.stx_dev_minor)));
+        let of_folder = |path: &Path| {
+            Ok(root
+                .find(path)?
+                .map(|it| it.status())
+                .transpose()?
+                .flatten()
+                .as_ref()
+                .map(Attributes::of))
+        };
+        let before =
+            self.folders.iter().map(|it| of_folder(&it.path.0)).collect::<io::Result<_>>()?;
+        self.swap = Some(Swap {
+            is_far: mount(&root)? != mount(&home)?,
+            has_begun: false,
+            has_moved: false,
+            before,
+        });
+        let begun = self
+            .save()
+            .and_then(|()| self.prepare(progress))
+            .and_then(|()| self.mark(|it| it.has_begun = true));
+        let moved =
+            begun.and_then(|()| self.move_all(progress).inspect_err(|_| _ = self.move_back()));
+        // If not even the way back worked, the journal stays, and the next command goes forwards.
+        moved.inspect_err(|_| {
+            _ = self.swap.as_ref().is_some_and(|it| !it.has_begun).then(|| self.abandon())
+        })
+    }
+
+    /// Takes up a swap that was cut short. Returns whether it is now ready to be settled.
+    pub(crate) fn resume_swap(&mut self) -> io::Result<bool> {
+        match &self.swap {
+            Some(Swap { has_moved: true, .. }) => Ok(true),
+            Some(Swap { has_begun: true, .. }) => self.move_all(&|| {}).map(|()| true),
+            _ => self.abandon().map(|()| false),
+        }
+    }
+
+    /// Ends a swap whose entries have moved: notes what the root has now, and turns the phase.
+    pub(crate) fn settle(&mut self) -> io::Result<()> {
+        let (root, stored) = (Spot::top(self.root())?, self.versions(self.generation + 1)?);
+        let mut next = self.clone();
+        for entry in &mut next.entries {
+            entry.expected = Some(Stamp::of(root.find(&entry.path.0)?.as_ref())?.digest);
+        }
+        let before = next.swap.take().map(|it| it.before).unwrap_or_default();
+        next.folders
+            .iter_mut()
+            .zip(before)
+            .for_each(|(folder, before)| folder.other = before.unwrap_or(folder.other));
+        next.phase = if self.phase == Phase::Applied { Phase::Undone } else { Phase::Applied };
+        (next.generation, next.time, next.size) =
+            (self.generation + 1, SystemTime::now(), Stamp::size_of(&stored)?);
+        next.save()?;
+        let spent = std::mem::replace(self, next).generation;
+        // It only takes room.
+        let _ = self.versions(spent).and_then(|it| it.remove());
+        Ok(())
+    }
+
+    fn mark(&mut self, change: impl Fn(&mut Swap)) -> io::Result<()> {
+        let mut next = self.clone();
+        next.swap.iter_mut().for_each(change);
+        next.save().map(|()| *self = next)
+    }
+
+    /// A folder in the root that exists only during a swap with another mount.
+    fn transit(&self) -> io::Result<Option<Spot>> {
+        let is_far = self.swap.as_ref().is_some_and(|it| it.is_far);
+        is_far.then(|| Spot::top(self.root())?.join(format!(".sbx-{}", self.id))).transpose()
+    }
+
+    fn ends(&self) -> io::Result<Ends> {
+        let (incoming, outgoing) = match self.transit()? {
+            Some(transit) => (transit.join("in")?, transit.join("out")?),
+            None => (self.versions(self.generation)?, self.versions(self.generation + 1)?),
+        };
+        Ok(Ends { root: Spot::top(self.root())?, incoming, outgoing })
+    }
+
+    fn prepare(&self, progress: &dyn Fn()) -> io::Result<()> {
+        let (from, to) = (self.versions(self.generation)?, self.versions(self.generation + 1)?);
+        to.make_folder()?;
+        let Some(transit) = self.transit()? else { return Ok(()) };
+        transit.make_folder()?;
+        let Ends { root, incoming, outgoing } = self.ends()?;
+        incoming.make_folder().and_then(|()| outgoing.make_folder())?;
+        self.entries.iter().try_for_each(|entry| {
+            let name = entry.number.to_string();
+            copy::tree(&from.join(&name)?, &incoming.join(&name)?, progress)?;
+            root.find(&entry.path.0)?
+                .map_or(Ok(()), |old| copy::tree(&old, &to.join(&name)?, progress))
+        })
+    }
+
+    fn move_all(&mut self, progress: &dyn Fn()) -> io::Result<()> {
+        let ends = self.ends()?;
+        for entry in &self.entries {
+            progress();
+            ends.exchange(entry)?;
+        }
+        drop(ends);
+        self.mark(|it| it.has_moved = true)
+    }
+
+    fn move_back(&mut self) -> io::Result<()> {
+        let ends = self.ends()?;
+        self.entries.iter().rev().try_for_each(|entry| ends.revert(entry))?;
+        self.mark(|it| it.has_begun = false)
+    }
+
+    /// The last touches to the root, once every entry has moved.
+    pub(crate) fn finish_root(&self) -> io::Result<()> {
+        self.transit()?.map_or(Ok(()), |it| it.remove())?;
+        let before = self.swap.iter().flat_map(|it| &it.before);
+        let wanted = self.folders.iter().zip(before).map(|(folder, before)| {
+            let mode = before.filter(|_| !folder.has_mode).map_or(folder.other.mode, |it| it.mode);
+            Some(Attributes { mode, ..folder.other })
+        });
+        self.set_folders(wanted)
+    }
+
+    fn abandon(&mut self) -> io::Result<()> {
+        self.transit()?.map_or(Ok(()), |it| it.remove())?;
+        self.versions(self.generation + 1)?.remove()?;
+        self.set_folders(self.swap.iter().flat_map(|it| it.before.clone()))?;
+        let next = Self { swap: None, ..self.clone() };
+        next.save().map(|()| *self = next)
+    }
+
+    fn set_folders(&self, wanted: impl Iterator<Item = Option<Attributes>>) -> io::Result<()> {
+        let root = Spot::top(self.root())?;
+        for (folder, attributes) in self.folders.iter().zip(wanted) {
+            if let Some((spot, attributes)) = root.find(&folder.path.0)?.zip(attributes)
+                && spot.is_folder()?
+            {
+                spot.set(attributes)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Ends {
+    /// The three places of an entry, and a mark that says its old version is out of the way.
+    fn of(&self, entry: &Entry) -> io::Result<[Spot; 4]> {
+        let (name, path) = (entry.number.to_string(), &entry.path.0);
+        // With --force, the folders on the way may be gone.
+        if self.root.find(path)?.is_none() {
+            let above: Vec<_> = path.ancestors().skip(1).collect();
+            above.iter().rev().try_for_each(|it| {
+                match std::fs::create_dir(self.root.join(it)?.path()) {
+                    Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+                    made => made,
+                }
+            })?;
+        }
+        let vacant = self.outgoing.join(format!("{name}.vacant"))?;
+        Ok([self.root.join(path)?, self.incoming.join(&name)?, vacant.sibling(name), vacant])
+    }
+
+    fn exchange(&self, entry: &Entry) -> io::Result<()> {
+        let [here, new, old, vacant] = self.of(entry)?;
+        if !old.exists()? && !vacant.exists()? {
+            if here.exists()? { here.move_to(&old) } else { vacant.mark() }?;
+        }
+        if new.exists()? && here.exists()? {
+            // Somebody has made this since the swap was cut short.
+            let mut aside = here.name().to_os_string();
+            aside.push(".sbx-conflict");
+            here.move_to(&here.sibling(aside))?;
+        }
+        if new.exists()? { new.move_to(&here) } else { Ok(()) }
+    }
+
+    fn revert(&self, entry: &Entry) -> io::Result<()> {
+        let [here, new, old, vacant] = self.of(entry)?;
+        if (old.exists()? || vacant.exists()?) && here.exists()? && !new.exists()? {
+            here.move_to(&new)?;
+        }
+        if old.exists()? { old.move_to(&here) } else { vacant.remove() }
+    }
+}

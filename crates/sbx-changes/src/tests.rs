@@ -1,0 +1,84 @@
+//! A swap that fails or is killed at any step leaves the root whole, one way or the other.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::Command;
+
+use crate::{Error, Intent, Phase, Store, fault};
+
+fn shell(folder: &Path, script: &str) -> String {
+    let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn picture(root: &Path) -> String {
+    shell(root, "find . -printf '%p %y %m %T@ %l\\n' | sort; grep -r . | sort")
+}
+
+/// Makes a tree and changes it under a saver. Returns its pictures before and after.
+fn record(store: &Store, root: &Path) -> [String; 2] {
+    shell(
+        root,
+        "mkdir -p d/e empty; echo 1 > a; echo 2 > d/b; ln -s a link; chmod 500 d/e; find . -exec touch -hd 2020-01-01 {} +",
+    );
+    let (before, mut saver) = (picture(root), store.saver(root, "run").unwrap());
+    let steps = [
+        ("a", Intent::Change, "echo 3 >> a"),
+        ("d/b", Intent::Replace, "rm d/b"),
+        ("d", Intent::Replace, "rmdir d/e d"),
+    ];
+    let more = [
+        ("new", Intent::Replace, "mkdir new; echo 4 > new/c"),
+        ("link", Intent::Replace, "ln -sfn new link"),
+        ("empty", Intent::Change, "chmod 700 empty"),
+    ];
+    for (path, intent, script) in steps.into_iter().chain(more) {
+        saver.save(&root.join(path), intent).unwrap();
+        shell(root, script);
+    }
+    saver.close().unwrap().unwrap();
+    [before, picture(root)]
+}
+
+#[test]
+fn a_swap_survives_a_failure_or_a_kill_at_every_step() {
+    // The store on the root's mount, and on another.
+    for (place, kills) in [
+        (std::env::temp_dir(), false),
+        (std::env::temp_dir(), true),
+        ("/dev/shm".into(), false),
+        ("/dev/shm".into(), true),
+    ] {
+        for step in 0.. {
+            let (root, kept) =
+                (tempfile::tempdir().unwrap(), tempfile::tempdir_in(&place).unwrap());
+            let (root, store) = (root.path(), Store::at(kept.path().into()));
+            let [before, after] = record(&store, root);
+            let latest = || store.list(root).unwrap().pop().unwrap();
+            let swap = || {
+                store.swap(
+                    &mut latest(),
+                    |_, all| if all.is_empty() { Ok(()) } else { Err(Error::Conflict(all)) },
+                    &|| {},
+                    || {},
+                )
+            };
+
+            fault::PLAN.set(Some((step, kills)));
+            let _ = catch_unwind(AssertUnwindSafe(swap));
+            let was_whole = fault::PLAN.take().is_some();
+            // A child of this process may hold the lock for a moment.
+            while store.recover().is_empty() && latest().swap.is_some() {}
+            let (now, next) =
+                if latest().phase == Phase::Undone { (&before, &after) } else { (&after, &before) };
+            assert_eq!(picture(root), *now, "step {step}, {kills}, {place:?}");
+            swap().unwrap();
+            assert_eq!(picture(root), *next, "step {step}, {kills}, {place:?}");
+            if was_whole {
+                assert!(step > 10);
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Recording what one run changes.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use sbx_changes::{Change, Draft, Intent, Saver, Store};
+use sbx_enforce::{Backend, Overlay, Plan, Warner};
+use sbx_policy::{Record, Scope, Swept};
+
+use super::{prune, store, swap};
+use crate::{Error, Report};
+
+/// Saves files as a broker warns of their change.
+#[derive(Clone)]
+pub(crate) struct Saving(Arc<Mutex<Ledger>>);
+
+struct Ledger {
+    store: Store,
+    root: PathBuf,
+    /// The id of the next change, if it is known.
+    id: Option<String>,
+    saver: Option<Saver>,
+}
+
+impl Saving {
+    pub fn new(store: Store, root: PathBuf, id: Option<String>) -> Self {
+        Self(Arc::new(Mutex::new(Ledger { store, root, id, saver: None })))
+    }
+
+    /// Serves `warner` on a thread that ends with the broker.
+    pub fn heed(&self, warner: Warner) -> Result<(), Error> {
+        let saving = self.clone();
+        let serve = move || {
+            warner.serve(|path, is_entry| {
+                saving.save(path, if is_entry { Intent::Replace } else { Intent::Change })
+            })
+        };
+        std::thread::Builder::new().spawn(serve).map(drop).map_err(Error::system("start a thread"))
+    }
+
+    pub fn save(&self, path: &std::path::Path, intent: Intent) -> io::Result<()> {
+        let Ledger { store, root, id, saver } = &mut *self.lock();
+        if saver.is_none() && path.starts_with(&root) {
+            *saver = Some(store.saver(root, &id.take().unwrap_or_else(|| Report::new().id))?);
+        }
+        saver.as_mut().map_or(Ok(()), |saver| saver.save(path, intent))
+    }
+
+    /// Ends the change so far. What is saved later belongs to the run `next`, or to no run.
+    pub fn cut(&self, next: Option<String>) -> io::Result<Option<Change>> {
+        let mut ledger = self.lock();
+        ledger.id = next;
+        Ok(ledger.saver.take().map(Saver::close).transpose()?.flatten())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Ledger> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// How the changes of a run with a sandbox of its own are recorded.
+pub(crate) enum Recorder {
+    Overlay(Box<Draft>),
+    Saving(Saving),
+}
+
+impl Recorder {
+    /// The recorder that the policy asks for, if any. An overlay is added to `plan`.
+    pub fn begin(scope: &Scope, id: &str, plan: &mut Plan) -> Result<Option<Self>, Error> {
+        let policy = scope.policy();
+        let (store, root) = (store(policy.host().state()), policy.root());
+        Ok(match policy.setup().backend {
+            _ if !policy.is_reversible() => None,
+            Backend::Namespaces => {
+                let draft = store.overlay(root, id).map_err(sbx_changes::Error::from)?;
+                plan.overlay = Some(Overlay { tree: root.into(), folder: draft.folder().into() });
+                Some(Self::Overlay(draft.into()))
+            }
+            _ => Some(Self::Saving(Saving::new(store, root.into(), Some(id.into())))),
+        })
+    }
+
+    /// Forgets a run in which nothing was executed.
+    pub fn discard(self) {
+        if let Self::Overlay(draft) = self {
+            let _ = draft.finish();
+        }
+    }
+
+    /// Stages or applies what the ended run has done, and sweeps. A change that could not be applied
+    /// comes with the reason.
+    pub fn finish(
+        self,
+        scope: &mut Scope,
+        record: Record,
+        written: u64,
+        progress: &dyn Fn(),
+    ) -> (Option<Change>, Option<Error>, Swept) {
+        let (recorded, swept) = match self {
+            Self::Overlay(draft) => match draft.finish() {
+                Ok(Some(mut change)) if !scope.policy().is_preview() => {
+                    let (swapped, swept) =
+                        swap(scope, &mut change, false, progress, Some(record), written);
+                    return (Some(change), swapped.err(), swept);
+                }
+                // The root is as it was, so whatever is new in it is the user's.
+                recorded => {
+                    record.discard();
+                    (recorded, Swept::default())
+                }
+            },
+            Self::Saving(saving) => {
+                let swept = record.sweep(scope, written);
+                (saving.cut(None), swept)
+            }
+        };
+        recorded.iter().flatten().for_each(|change| prune(scope.policy(), change));
+        match recorded {
+            Ok(change) => (change, None, swept),
+            Err(cause) => (None, Some(sbx_changes::Error::from(cause).into()), swept),
+        }
+    }
+}
