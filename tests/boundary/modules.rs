@@ -1,3 +1,4 @@
+mod agent_profiles;
 mod bad_input;
 mod ceilings;
 mod changes;

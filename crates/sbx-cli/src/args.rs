@@ -187,7 +187,7 @@ pub struct PolicyArgs {
     /// Where the command starts, inside the root
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// workspace, read-only, ci, strict, or a TOML file [default: workspace]
+    /// workspace, read-only, ci, strict, claude, codex, gemini, or a TOML file [default: workspace]
     #[arg(short, long, value_name = "NAME|FILE")]
     profile: Option<OsString>,
     /// Let the command read PATH

@@ -5,7 +5,9 @@ use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use crate::folder::Folder;
 use crate::git::{self, Repository};
+use crate::own_state::{self, OwnState};
 use crate::resolve::{Resolved, path_of, resolve};
 use crate::{Error, Origin, Policy, root, toolchains};
 
@@ -60,9 +62,7 @@ impl Grants {
         let (host, root) = (&policy.host, &policy.root);
         // An earlier run under another profile may have written the root.
         grants.writable.push(root.clone());
-        grants
-            .writable
-            .extend(policy.write.iter().filter_map(|it| Some(resolve(&it.0).ok()?.path)));
+        grants.writable.extend(policy.writable());
 
         for folder in TEMP_FOLDERS {
             grants.insert(folder.into(), Access::Scratch, "the run's own temp folder".into());
@@ -75,6 +75,9 @@ impl Grants {
             for (path, origin) in paths {
                 grants.add_named(policy, path, access, origin)?;
             }
+        }
+        if let Some(state) = &policy.own_state {
+            grants.add_own_state(policy, state)?;
         }
         for (path, origin) in &policy.sockets {
             let resolved = grants.resolve_named(policy, path, origin)?;
@@ -184,6 +187,36 @@ impl Grants {
     ) -> Result<(), Error> {
         let real = self.resolve_named(policy, path, origin)?.path;
         self.add_searched(&real, access, &origin.to_string());
+        Ok(())
+    }
+
+    /// Creates the command's own state folder with its symlinks, and grants it and their targets.
+    fn add_own_state(&mut self, policy: &Policy, state: &OwnState) -> Result<(), Error> {
+        let OwnState { folder: named, origin, links } = state;
+        let failed = || Error::file("prepare the state folder", named);
+        let resolved = resolve(named).map_err(failed())?;
+        let is_allowed = root::planted_link(&policy.host, &resolved, &self.writable).is_none()
+            && check_place(policy, &resolved.path).is_ok();
+        if is_allowed {
+            own_state::create(&resolved.path).map_err(failed())?;
+        }
+        // This says what is wrong with a place that is not allowed.
+        let real = self.resolve_named(policy, named, origin)?.path;
+        self.add_searched(&real, Access::Write, &format!("the command's own state ({origin})"));
+        let folder = Folder::open(&real).map_err(failed())?;
+        for it in links.iter().filter(|it| !it.is_in(&real)) {
+            let target = it.path.exists().then(|| self.resolve_named(policy, &it.path, &it.origin));
+            let target = target.transpose()?.map(|it| it.path);
+            if it.place(&folder, target.as_deref()).map_err(failed())?
+                && let Some(target) = target
+            {
+                self.add_searched(
+                    &target,
+                    Access::Read,
+                    &format!("linked into its own state ({})", it.origin),
+                );
+            }
+        }
         Ok(())
     }
 

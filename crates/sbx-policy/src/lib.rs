@@ -18,6 +18,7 @@ mod folder;
 mod git;
 mod grants;
 mod host;
+mod own_state;
 mod pattern;
 mod policy;
 mod redact;

@@ -10,6 +10,7 @@ use sbx_enforce::{Backend, Identity, Limits, Network, Protection, Setup};
 
 use crate::config::layers;
 use crate::environment::EnvRules;
+use crate::own_state::OwnState;
 use crate::pattern::{Effect, Pattern, Patterns};
 use crate::{
     Doors, Error, GateLine, GatePolicy, Host, Origin, ReviewPolicy, Setting, parse_backend,
@@ -52,6 +53,7 @@ pub struct Policy {
     pub(crate) toolchains: Vec<(PathBuf, Origin)>,
     pub(crate) read: Vec<(PathBuf, Origin)>,
     pub(crate) write: Vec<(PathBuf, Origin)>,
+    pub(crate) own_state: Option<OwnState>,
     pub(crate) masks: Patterns,
     pub(crate) redactions: Patterns,
     pub(crate) protections: Patterns,
@@ -168,6 +170,7 @@ impl Policy {
             toolchains: Vec::new(),
             read: Vec::new(),
             write: Vec::new(),
+            own_state: None,
             masks: Patterns::default(),
             redactions: Patterns::default(),
             protections: Patterns::default(),
@@ -254,10 +257,16 @@ impl Policy {
 
     /// Whether a run under this policy, or another in this root, could have written the real `path`.
     pub fn is_exposed(&self, path: &Path) -> bool {
-        let mut granted = self.write.iter().filter_map(|(tree, _)| resolve(tree).ok());
         let in_git =
             || crate::git::open_verified(&self.root).is_some_and(|it| path.starts_with(it.common));
-        path.starts_with(&self.root) || in_git() || granted.any(|tree| path.starts_with(tree.path))
+        path.starts_with(&self.root) || in_git() || self.writable().any(|it| path.starts_with(it))
+    }
+
+    /// The real paths of the trees that are granted for writing, besides the root.
+    pub(crate) fn writable(&self) -> impl Iterator<Item = PathBuf> {
+        let own = self.own_state.iter().map(|state| &state.folder);
+        let named = self.write.iter().map(|(tree, _)| tree);
+        named.chain(own).filter_map(|tree| Some(resolve(tree).ok()?.path))
     }
 
     /// The mechanism that was asked for, if one was.
@@ -408,6 +417,20 @@ impl Policy {
             Setting::Toolchains(it) => self.toolchains.push(path(&it)?),
             Setting::Read(it) => self.read.push(path(&it)?),
             Setting::Write(it) => self.write.push(path(&it)?),
+            Setting::State(it) => {
+                let (folder, origin) = path(&it)?;
+                let state = self.own_state.insert(OwnState { folder, origin, links: Vec::new() });
+                // The command keeps its login there.
+                self.masks.0.push(pattern(&state.entries(), Effect::Except)?);
+            }
+            Setting::StateLinks(it) => {
+                let it = path(&it)?;
+                let state =
+                    self.own_state.as_mut().ok_or("name the folder with `state` first".into());
+                let [link, target] = state.and_then(|state| state.add(it)).map_err(invalid)?;
+                self.masks.0.push(pattern(&target, Effect::Except)?);
+                self.protections.0.push(pattern(&link, Effect::Select)?);
+            }
             Setting::Mask(text) => {
                 self.masks.0.extend(at_every_root(pattern(&text, Effect::Select)?))
             }
@@ -503,6 +526,8 @@ impl Policy {
             | Setting::Toolchains(_)
             | Setting::Read(_)
             | Setting::Write(_)
+            | Setting::State(_)
+            | Setting::StateLinks(_)
             | Setting::Unmask(_)
             | Setting::Unprotect(_)
             | Setting::Skip(_)

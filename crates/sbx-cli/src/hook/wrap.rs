@@ -15,7 +15,7 @@ use crate::args::{Cli, PolicyArgs};
 const DECIDED_HERE: [&str; 4] = ["root", "cwd", "timeout", "non-interactive"];
 
 /// The values of `--profile` that are no file. Looking for the file would let a run plant one.
-const BUILT_IN: [&str; 4] = ["workspace", "read-only", "ci", "strict"];
+const BUILT_IN: [&str; 7] = ["workspace", "read-only", "ci", "strict", "claude", "codex", "gemini"];
 
 /// The command that replaces the call's. The relative paths of `options` start at `project`.
 pub fn wrap(

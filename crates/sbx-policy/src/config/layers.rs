@@ -16,11 +16,14 @@ const DEFAULT_PROFILE: &str = "workspace";
 const MAX_LENGTH: u64 = 256 * 1024;
 const MAX_EXTENDS: usize = 16;
 
-const PROFILES: [(&str, &str); 4] = [
+const PROFILES: [(&str, &str); 7] = [
     (DEFAULT_PROFILE, include_str!("../../profiles/workspace.toml")),
     ("read-only", include_str!("../../profiles/read-only.toml")),
     ("ci", include_str!("../../profiles/ci.toml")),
     ("strict", include_str!("../../profiles/strict.toml")),
+    ("claude", include_str!("../../profiles/claude.toml")),
+    ("codex", include_str!("../../profiles/codex.toml")),
+    ("gemini", include_str!("../../profiles/gemini.toml")),
 ];
 
 /// A policy file on disk.

@@ -47,6 +47,8 @@ const KEYS: &[(&str, Form)] = &[
     ("toolchains", Form::Paths(Setting::Toolchains)),
     ("read", Form::Paths(Setting::Read)),
     ("write", Form::Paths(Setting::Write)),
+    ("state", Form::Special),
+    ("state_links", Form::Paths(Setting::StateLinks)),
     ("mask", Form::Patterns(Setting::Mask)),
     ("mask_keys", Form::Patterns(Setting::MaskKeys)),
     ("unmask", Form::Patterns(Setting::Unmask)),
@@ -250,6 +252,10 @@ impl Source<'_> {
                 })?;
                 add(value, Ok(Setting::OnlyEnv(names)))
             }
+            (Form::Special, "state") => match variables.expand(self.scalar(key, value)?) {
+                Ok(path) if path.is_empty() => Ok(()),
+                path => add(value, path.map(|path| Setting::State(variables.root.join(path)))),
+            },
             (Form::Special, "extends") => {
                 let name = variables.expand(self.scalar(key, value)?);
                 let name = name.map_err(|problem| self.error(value, problem))?;

@@ -39,6 +39,10 @@ pub enum Setting {
     Read(PathBuf),
     /// A writable path, which must exist.
     Write(PathBuf),
+    /// A writable folder for the command's own state, which is created if need be.
+    State(PathBuf),
+    /// A path that is readable if it exists, through a protected symlink in that folder.
+    StateLinks(PathBuf),
     /// A pattern for secret files.
     Mask(OsString),
     /// A pattern for files that are secret if they hold a private key.
