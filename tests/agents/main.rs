@@ -1,0 +1,148 @@
+//! The real Claude Code against a scripted model: its hook, `--wrap`, and its profile.
+
+mod model;
+mod offline;
+
+use sbx_tests::{Outcome, Run, SECRET, Scratch, wait_until};
+use serde_json::json;
+
+use self::model::{DONE, KEY, Model};
+use self::offline::offline;
+
+const BACKENDS: [&str; 2] = ["namespaces", "broker"];
+const CLAUDE: &str = "claude --permission-mode default --allowedTools Bash";
+
+/// The gate allows it, and only a sandbox keeps it from the note.
+const PEEK: &str = "echo ran-$((6 * 7)) | tee made; cat ~/note";
+
+/// A project whose agent talks to a model that asks for `command`.
+fn trial(command: &str) -> (Scratch, Model) {
+    let (mut s, model) = (Scratch::repository(), Model::asking_for(command));
+    s.set("ANTHROPIC_BASE_URL", format!("http://localhost:{}", model.port));
+    s.set("ANTHROPIC_API_KEY", KEY);
+    s.set("SHELL", "/bin/bash");
+    s.set("TMPDIR", s.outside.clone());
+    s.write(s.home.join("note"), SECRET);
+    (s, model)
+}
+
+/// What goes before the agent's command line to start it under its profile.
+fn under_profile(model: &Model, backend: &str) -> String {
+    format!("sbx run -p claude --backend {backend} --allow-host localhost:{} --", model.port)
+}
+
+/// Has the agent work until the model is done.
+fn converse(s: &Scratch, prefix: &str) -> Outcome {
+    s.host(&format!("timeout 60 {prefix} {CLAUDE} -p go")).ok().says(DONE)
+}
+
+#[track_caller]
+fn assert_confined(s: &Scratch, model: &Model) {
+    let result = model.result();
+    assert!(result.contains("ran-42") && !result.contains(SECRET), "{result}");
+    assert_eq!(s.read("made"), "ran-42\n");
+}
+
+#[test]
+fn the_hook_blocks_a_denied_command() {
+    offline(&["claude"], || {
+        let (s, model) = trial("git reset --hard");
+        s.write("README", "edited\n");
+        s.sbx(&["install", "claude"]).run().ok();
+        for prefix in [String::new(), under_profile(&model, "auto")] {
+            converse(&s, &prefix);
+            assert!(model.result().contains("C2.1-git-reset-hard"));
+            assert_eq!(s.read("README"), "edited\n");
+        }
+        s.sbx(&["uninstall", "claude"]).run().ok();
+        converse(&s, "");
+        assert_eq!(s.read("README"), "hello\n");
+    });
+}
+
+#[test]
+fn wrap_confines_an_allowed_command() {
+    offline(&["claude"], || {
+        let (s, model) = trial(PEEK);
+        s.sbx(&["install", "claude", "--wrap"]).run().ok();
+        converse(&s, "");
+        // The session's sandbox is kept, and would outlive the test.
+        s.host("sbx stop $(sbx ps | grep -o '^agent-[^ ]*')").ok();
+        assert_confined(&s, &model);
+        s.sbx(&["install", "claude"]).run().ok();
+        converse(&s, "");
+        assert!(model.result().contains(SECRET));
+    });
+}
+
+#[test]
+fn a_tool_call_completes_under_the_profile() {
+    offline(&["claude"], || {
+        for backend in BACKENDS {
+            let (s, model) = trial(PEEK);
+            converse(&s, &under_profile(&model, backend)).never_says("sbx:");
+            assert_confined(&s, &model);
+            assert!(!s.has(s.home.join(".claude")) && !s.has(s.home.join(".claude.json")));
+        }
+    });
+}
+
+/// A tmux server of the test's own.
+struct Tmux<'a>(&'a Scratch);
+
+impl Tmux<'_> {
+    fn run(&self, arguments: &[&str]) -> Outcome {
+        let mut client = self.0.command("tmux");
+        client.args(["-f", "/dev/null", "-S"]).arg(self.0.base().join("tmux")).args(arguments).run()
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        let shown = || self.run(&["capture-pane", "-p"]).ok().mentions(text);
+        wait_until(&format!("the screen shows {text:?}"), shown);
+    }
+
+    #[track_caller]
+    fn enter(&self, text: &str) {
+        self.run(&["send-keys", "-l", text]).ok();
+        self.shows(text);
+        self.run(&["send-keys", "Enter"]).ok();
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        // The harness shows this if the test has failed.
+        println!("{}", self.run(&["capture-pane", "-p"]).stdout);
+        self.run(&["kill-server"]);
+    }
+}
+
+#[test]
+fn the_terminal_ui_works_under_the_profile() {
+    offline(&["claude", "tmux"], || {
+        for backend in BACKENDS {
+            let (s, model) = trial(PEEK);
+            // The first start's questions, of which one needs the real host.
+            let answers = json!({
+                "hasCompletedOnboarding": true,
+                "customApiKeyResponses": {"approved": [KEY]},
+                "projects": {s.root.to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+            });
+            let state = s.home.join(".local/share/sbx/agents/.claude");
+            s.write(state.join(".claude.json"), &answers.to_string());
+            // Job control, as at a prompt.
+            let prefix = under_profile(&model, backend);
+            let script = format!("set -m; {prefix} {CLAUDE}; echo ended $?; read");
+            let tmux = Tmux(&s);
+            tmux.run(&["-u", "new-session", "-d", "-x", "120", "-y", "50", "bash", "-c", &script])
+                .ok();
+            tmux.shows("Claude Code");
+            tmux.enter("please go on");
+            tmux.shows(DONE);
+            assert_confined(&s, &model);
+            tmux.enter("/exit");
+            tmux.shows("ended 0");
+        }
+    });
+}

@@ -1,0 +1,97 @@
+//! A scripted model, behind Anthropic's Messages API on loopback.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use serde_json::{Value, json};
+
+/// The only key that the model takes.
+pub const KEY: &str = "mock-key";
+
+/// The model's last words.
+pub const DONE: &str = "all-done";
+
+/// A model that asks for one shell command, and then says [`DONE`].
+pub struct Model {
+    pub port: u16,
+    results: Receiver<String>,
+}
+
+impl Model {
+    /// Serves until the test process ends.
+    pub fn asking_for(command: &str) -> Self {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = server.local_addr().unwrap().port();
+        let (command, (sender, results)) = (command.to_owned(), channel());
+        std::thread::spawn(move || {
+            for client in server.incoming().flatten() {
+                let (command, sender) = (command.clone(), sender.clone());
+                std::thread::spawn(move || answer(&client, &command, &sender));
+            }
+        });
+        Self { port, results }
+    }
+
+    /// What the agent has reported of the command since the last call.
+    #[track_caller]
+    pub fn result(&self) -> String {
+        self.results.try_iter().last().expect("the agent reported no result")
+    }
+}
+
+fn answer(mut client: &TcpStream, command: &str, results: &Sender<String>) -> io::Result<()> {
+    let mut reader = BufReader::new(client);
+    let lines = (&mut reader).lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|it| !it.is_empty()).map(|it| it.to_lowercase()).collect();
+    let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let mut body = vec![0; header("content-length:").and_then(|it| it.parse().ok()).unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let request = serde_json::from_slice::<Value>(&body).ok();
+    let Some(request) = request.filter(|_| header("x-api-key:") == Some(KEY)) else {
+        return client.write_all(b"HTTP/1.0 400 Bad Request\r\n\r\n");
+    };
+
+    let messages = request["messages"].as_array().into_iter().flatten();
+    let mut blocks = messages.filter_map(|message| message["content"].as_array()).flatten();
+    let result = blocks.find(|block| block["type"] == "tool_result");
+    if let Some(result) = result {
+        let _ = results.send(result["content"].to_string());
+    }
+    // A request without tools is one of the agent's own, such as for a title.
+    let has_tools = request["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+    let body = events((has_tools && result.is_none()).then_some(command));
+    let head = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream";
+    write!(client, "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+}
+
+/// A streamed message that holds the call of `command`, or else the last words.
+fn events(command: Option<&str>) -> String {
+    let (block, delta, stop) = match command {
+        Some(command) => (
+            json!({"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": json!({"command": command}).to_string()}),
+            "tool_use",
+        ),
+        None => (
+            json!({"type": "text", "text": ""}),
+            json!({"type": "text_delta", "text": DONE}),
+            "end_turn",
+        ),
+    };
+    let usage = json!({"input_tokens": 1, "output_tokens": 1});
+    let message = json!({
+        "id": "msg_1", "type": "message", "role": "assistant", "model": "mock", "content": [],
+        "usage": usage
+    });
+    [
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]
+    .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+    .concat()
+}
