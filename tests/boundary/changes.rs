@@ -68,7 +68,7 @@ fn undos_walk_back_through_git_and_untracked_files() {
     let s = Scratch::repository();
     s.host("echo ignored > .gitignore; echo 1 > ignored; echo 2 > draft; mkdir empty").ok();
     let mut pictures = Vec::new();
-    for script in ["echo more >> README; git commit -qam second", "git clean -qfdx -e .env; git gc -q", "git clone -q . copy; rm README"] {
+    for script in ["echo more >> README; git commit -qam second", "git clean -qfdx -e .env; git gc -q", "git clone -q --no-hardlinks . copy; rm README"] {
         pictures.push(picture(&s, true));
         assert_eq!(s.run_with(&["--undoable"], script).ok().stderr, "");
         assert_ne!(Some(&picture(&s, true)), pictures.last());

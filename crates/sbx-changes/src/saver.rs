@@ -192,7 +192,7 @@ impl Change {
                 Stamp::of(Some(&versions.join(number.to_string())?))?,
                 Stamp::of(root.find(path)?.as_ref())?,
             );
-            if was.digest != is.digest {
+            if (&was.digest, &was.folder_times) != (&is.digest, &is.folder_times) {
                 self.size += was.size;
                 self.entries.push(Entry {
                     path: StoredPath(path.into()),

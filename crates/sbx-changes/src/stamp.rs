@@ -20,6 +20,8 @@ pub(crate) struct Stamp {
     pub size: u64,
     /// The latest change time in it.
     pub changed: (i64, u32),
+    /// The times of its folders, which any passing file alters, and so the digest leaves out.
+    pub folder_times: Vec<(i64, u32)>,
 }
 
 impl Stamp {
@@ -50,6 +52,7 @@ impl Stamp {
         }
         match kind(&status) {
             FileType::Directory => {
+                self.folder_times.push(Attributes::of(&status).modified);
                 for child in spot.children()? {
                     digest.update([b"/", child.name().as_encoded_bytes(), b"/"].concat());
                     self.add(&child, digest)?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::tree::{Status, Tree, field};
+use crate::tree::{Status, Tree, field, first_descendants};
 use crate::{Exceeded, Limits, MountKind, Plan};
 
 /// The time between two measurements, unless one takes longer than that.
@@ -43,7 +43,12 @@ impl Meter {
 
     fn measure(&self, tree: &Tree) -> Option<Exceeded> {
         let proc = tree.proc();
-        let all: Vec<_> = tree.processes().into_iter().filter_map(|it| living(proc, it)).collect();
+        let enough = self.limits.processes.map_or(usize::MAX, |limit| limit as usize);
+        let found = first_descendants(proc, rustix::process::getpid().as_raw_pid(), enough);
+        if found.len() > enough {
+            return Some(Exceeded::Processes);
+        }
+        let all: Vec<_> = found.into_iter().filter_map(|it| living(proc, it)).collect();
         let threads: u32 = all.iter().map(|(_, status)| status.threads).sum();
         if self.limits.processes.is_some_and(|limit| threads > limit) {
             return Some(Exceeded::Processes);

@@ -138,9 +138,14 @@ pub(crate) fn descendants(proc: &Path) -> Vec<i32> {
 }
 
 pub(crate) fn descendants_of(proc: &Path, ancestor: i32) -> Vec<i32> {
+    first_descendants(proc, ancestor, usize::MAX)
+}
+
+/// Stops once it has more than `enough`, since a fork bomb grows faster than it can be listed.
+pub(crate) fn first_descendants(proc: &Path, ancestor: i32, enough: usize) -> Vec<i32> {
     let mut all = children(proc, ancestor);
     let mut next = 0;
-    while let Some(parent) = all.get(next).copied() {
+    while let Some(parent) = all.get(next).copied().filter(|_| all.len() <= enough) {
         all.extend(children(proc, parent));
         next += 1;
     }
