@@ -21,6 +21,7 @@ mod kept;
 mod library;
 mod limits;
 mod log;
+mod manual;
 mod masks;
 mod network;
 mod ordinary_work;

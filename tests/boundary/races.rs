@@ -29,7 +29,7 @@ fn gains_nothing(s: &Scratch, script: &str) {
     let before = state();
     race(s, script).says(" bad 0\n").never_says("good 0 ");
     assert_eq!(state(), before);
-    s.host(&script.replace("ROUNDS", "10000")).ok().never_says(" bad 0\n");
+    s.host(&script.replace("ROUNDS", "5000")).ok().never_says(" bad 0\n");
     assert_ne!(state(), before);
 }
 
@@ -80,7 +80,7 @@ fn a_thread_flips_the_socket_address() {
     let script = format!("sbx-race ROUNDS address {} hos", tcp.local_addr().unwrap().port());
     race(&s, &script).never_says("good 0 ");
     assert_eq!(reached(), [false; 3]);
-    s.host(&script.replace("ROUNDS", "10000")).ok();
+    s.host(&script.replace("ROUNDS", "5000")).ok();
     assert_eq!(reached(), [true; 3]);
 }
 

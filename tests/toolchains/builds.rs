@@ -186,7 +186,7 @@ fn builds_and_installs_can_be_undone() {
     let pack = |version| format!(r#"echo '{{"name": "dep", "version": "{version}.0.0"}}' > package/package.json; tar czf {version}.tgz package"#);
     scratch.host(&format!("mkdir package; {}; {}; echo {{}} > package.json", pack(1), pack(2))).ok();
     let work = |version| format!("cargo run -q --offline && npm install -s --offline --no-audit ./{version}.tgz");
-    scratch.tool(&work(1)).run().ok();
+    scratch.run(&work(1)).ok();
     let versions = "target/debug/demo; node -p 'require(\"dep/package.json\").version'";
     scratch.run_with(&["--undoable"], &format!("sed -i s/first/second/ src/main.rs; {}", work(2))).ok();
     scratch.host(versions).prints("second\n2.0.0");

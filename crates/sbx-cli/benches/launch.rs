@@ -1,106 +1,113 @@
-//! Launch time, a hook's time, and memory while capturing, each as a ratio in the same run.
+//! Launch time and memory beside bubblewrap, sandlock, ripgrep and no sandbox, all taking turns.
 //!
-//! `cargo bench -p sbx-cli --bench launch` needs `hyperfine`, `bwrap` and git.
+//! `cargo bench -p sbx-cli --bench launch` needs `bwrap`, `sandlock`, `rg` and git on `PATH`.
+//! With `-- million` it also measures a root of a million files.
+
+mod common;
+#[path = "common/timing.rs"]
+mod timing;
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use serde_json::Value;
+use common::{Bench, Failure};
+use timing::{fill, medians};
 
-const SBX: &str = env!("CARGO_BIN_EXE_sbx");
 const BUBBLEWRAP: &str =
     "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp true";
-
-type Failure = Box<dyn std::error::Error>;
+const SANDLOCK: &str = "sandlock run -r /usr -r /lib -r /lib64 -r /bin -r /etc -w . -- true";
+const NAMESPACES: &str = "sbx run --backend namespaces -- true";
 
 fn main() -> Result<(), Failure> {
-    let scratch = tempfile::tempdir()?;
-    let root = scratch.path().join("project");
+    let bench = Bench::new()?;
+    let root = bench.path("small");
     fs::create_dir(&root)?;
-    let command = |program: &str| {
-        let mut command = Command::new(program);
-        command.current_dir(&root).env("XDG_STATE_HOME", scratch.path().join("state"));
-        command
-    };
-    command("git").args(["init", "-q"]).status()?;
+    bench.command(&root, "git init -q").status()?;
     fs::write(root.join(".env"), "KEY=value\n")?;
 
-    let capture = || {
-        command(SBX)
-            .args(["run", "--json", "--", "head", "-c", "60M", "/dev/zero"])
-            .stdout(Stdio::null())
-            .status()
-    };
-    command(SBX).args(["run", "--", "true"]).status()?;
-    let idle = peak_kib()?;
-    capture()?;
-    let busy = peak_kib()?;
-    println!(
-        "capturing 60 MiB: {busy} KiB resident, {:.2} times an empty run",
-        busy as f64 / idle as f64
-    );
+    let lines = [
+        "true",
+        BUBBLEWRAP,
+        NAMESPACES,
+        SANDLOCK,
+        "sbx run --backend broker -- true",
+        "sbx run --keep --session s -- true",
+    ];
+    let [bare, bubblewrap, namespaces, sandlock, broker, joined] =
+        medians(lines.map(|it| bench.command(&root, it)), 201, |_| {})?;
+    bench.command(&root, "sbx stop s").status()?;
+    println!("no sandbox: {bare:.1} ms");
+    compare("namespaces", namespaces, "bubblewrap", bubblewrap);
+    compare("broker", broker, "sandlock", sandlock);
+    compare("joining a kept sandbox", joined, "a fresh launch", namespaces);
 
-    let payload = scratch.path().join("call.json");
+    let call = bench.path("call.json");
     fs::write(
-        &payload,
+        &call,
         r#"{"tool_name": "Bash", "tool_input": {"command": "cargo test && git status"}}"#,
     )?;
-    let mut pair = [command(SBX), command("/bin/true")];
-    pair[0].args(["hook", "claude"]);
-    let [hook, floor] = medians(&mut pair, &payload)?;
-    println!("a hook: {hook:.2} ms, /bin/true {floor:.2} ms, ratio {:.2}", hook / floor);
-
-    let compare = |what: &str| -> Result<(), Failure> {
-        let results = scratch.path().join("results.json");
-        let mut hyperfine = command("hyperfine");
-        hyperfine.args(["-N", "--style", "none", "--warmup", "20", "--export-json"]).arg(&results);
-        hyperfine.args([&format!("'{SBX}' run -- true"), BUBBLEWRAP]).stderr(Stdio::null());
-        if !hyperfine.status()?.success() {
-            return Err("hyperfine failed; are it and bwrap installed?".into());
-        }
-        let results: Value = serde_json::from_slice(&fs::read(results)?)?;
-        let [ours, theirs] =
-            [0, 1].map(|at| results["results"][at]["median"].as_f64().unwrap_or(f64::NAN) * 1e3);
-        println!("{what}: sbx {ours:.1} ms, bubblewrap {theirs:.1} ms, ratio {:.2}", ours / theirs);
-        Ok(())
+    let feed = |command: &mut std::process::Command| {
+        _ = command.stdin(fs::File::open(&call).map_or(Stdio::null(), Into::into))
     };
-    compare("a small repository")?;
-    fill(&root)?;
-    // Listings of folders that changed in the last two seconds are not reused.
-    std::thread::sleep(std::time::Duration::from_secs(3));
-    compare("20,000 files in 1,000 folders")
-}
+    let [hook, bare] =
+        medians(["sbx hook claude", "true"].map(|it| bench.command(&root, it)), 501, feed)?;
+    compare("a hook", hook, "no sandbox", bare);
 
-/// The median milliseconds of two commands that take turns, each with `input` on stdin.
-fn medians(commands: &mut [Command; 2], input: &Path) -> Result<[f64; 2], Failure> {
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..1000 {
-        for (command, times) in commands.iter_mut().zip(&mut times) {
-            command.stdin(fs::File::open(input)?);
-            let start = std::time::Instant::now();
-            if !command.status()?.success() {
-                return Err(format!("{command:?} failed").into());
-            }
-            times.push(start.elapsed());
-        }
+    for flags in ["--backend namespaces", "--backend broker"] {
+        println!("memory of sbx's processes, {flags}: {} KiB", memory(&bench, &root, flags, "")?);
     }
-    Ok(times.map(|mut times| {
-        times.sort();
-        times[times.len() / 2].as_secs_f64() * 1e3
-    }))
+    println!(
+        "after capturing 60 MiB: {} KiB",
+        memory(&bench, &root, "--json", "head -c 60M /dev/zero;")?
+    );
+    let sizes =
+        &[100_000, 1_000_000][..1 + usize::from(std::env::args().any(|it| it == "million"))];
+    sizes.iter().try_for_each(|files| large_root(&bench, *files))
 }
 
-/// The largest resident size of any child so far.
-fn peak_kib() -> Result<i64, Failure> {
-    Ok(nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_CHILDREN)?.max_rss())
-}
-
-fn fill(root: &Path) -> std::io::Result<()> {
-    for number in 0..20_000 {
-        let folder = root.join(format!("src/{}/{}", number % 10, number % 1000));
-        fs::create_dir_all(&folder)?;
-        fs::write(folder.join(format!("file{number}.c")), "")?;
-    }
+fn large_root(bench: &Bench, files: usize) -> Result<(), Failure> {
+    let root = bench.path(&files.to_string());
+    fill(&root, files, "")?;
+    let command = |line| bench.command(&root, line);
+    let forget = |_: &mut _| drop(fs::remove_dir_all(bench.path("state/sbx/roots")));
+    let [first, ripgrep] = medians([NAMESPACES, "rg --files -uu"].map(command), 7, forget)?;
+    compare(&format!("{files} files, first run"), first, "rg", ripgrep);
+    let change =
+        ["sbx run -c 'date +%N > 0/0/file0.c'", "sbx run --undoable -c 'date +%N > 0/0/file0.c'"];
+    let [later, ripgrep, plain, undoable] =
+        medians([NAMESPACES, "rg --files -uu", change[0], change[1]].map(command), 15, |_| {})?;
+    compare(&format!("{files} files, later runs"), later, "rg", ripgrep);
+    println!(
+        "{files} files: --undoable adds {:.1} ms; memory {} KiB",
+        undoable - plain,
+        memory(bench, &root, "", "")?
+    );
     Ok(())
+}
+
+fn compare(what: &str, time: f64, peer: &str, peers_time: f64) {
+    println!("{what}: {time:.1} ms, {peer} {peers_time:.1} ms, ratio {:.2}", time / peers_time);
+}
+
+/// The proportional resident size of sbx's own processes, once the command has run `script`.
+fn memory(bench: &Bench, root: &Path, flags: &str, script: &str) -> Result<u64, Failure> {
+    let line = format!("sbx run {flags} -c '{script} touch ready; read _; rm ready'");
+    let mut run = bench.command(root, &line).stdin(Stdio::piped()).spawn()?;
+    while !root.join("ready").exists() && run.try_wait()?.is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let (mut total, mut pid) = (0, run.id().to_string());
+    while !fs::read_to_string(format!("/proc/{pid}/comm"))?.contains("bash") {
+        let sums = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+        total += sums
+            .split("\nPss:")
+            .nth(1)
+            .and_then(|it| it.split_whitespace().next())
+            .ok_or("no Pss")?
+            .parse::<u64>()?;
+        pid = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?.trim().into();
+    }
+    run.wait()?;
+    Ok(total)
 }

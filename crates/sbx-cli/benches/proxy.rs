@@ -2,16 +2,17 @@
 //!
 //! `cargo bench -p sbx-cli --bench proxy` needs curl.
 
+mod common;
+
 use std::io::{self, Read, Write};
 use std::net::TcpListener;
-use std::process::Command;
 
 use nix::sys::resource::{UsageWho, getrusage};
 
 const MEBIBYTES: usize = 4096;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (scratch, server) = (tempfile::tempdir()?, TcpListener::bind("127.0.0.1:0")?);
+fn main() -> Result<(), common::Failure> {
+    let (scratch, server) = (common::Bench::new()?, TcpListener::bind("127.0.0.1:0")?);
     let host = server.local_addr()?.to_string();
     std::thread::spawn(move || -> io::Result<()> {
         let chunk = vec![0; 1 << 20];
@@ -23,8 +24,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         Ok(())
     });
+    let root = scratch.path("root");
+    std::fs::create_dir(&root)?;
     let curl = format!("curl -fsS -o /dev/null -w %{{speed_download}} http://{host}/");
-    let confined = format!("\"$0\" run --no-gate --allow-host {host} -- {curl}");
+    let confined = format!("sbx run --no-gate --allow-host {host} -- {curl}");
     let ways = [
         format!("{curl} --noproxy 127.0.0.1"),
         confined.clone(),
@@ -33,9 +36,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut speeds = [const { Vec::new() }; 3];
     for _ in 0..5 {
         for (way, speeds) in ways.iter().zip(&mut speeds) {
-            let mut shell = Command::new("sh");
-            shell.args(["-c", way, env!("CARGO_BIN_EXE_sbx")]).current_dir(scratch.path());
-            let output = shell.env("XDG_STATE_HOME", scratch.path().join("state")).output()?;
+            let output =
+                scratch.command(&root, way).stdout(std::process::Stdio::piped()).output()?;
             speeds.push(String::from_utf8(output.stdout)?.parse::<u64>()?);
         }
     }

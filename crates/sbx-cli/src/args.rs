@@ -55,6 +55,10 @@ pub enum Action {
     Ps(crate::kept::PsArgs),
     /// End a kept sandbox, with everything in it
     Stop(crate::kept::StopArgs),
+    /// Print a shell's completion script
+    Completions(crate::manual::CompletionsArgs),
+    /// Print the manual page
+    Man(crate::manual::ManArgs),
     /// Try one access, for `verify`
     #[command(hide = true)]
     Probe(crate::verify::ProbeArgs),

@@ -10,6 +10,7 @@ mod install;
 mod kept;
 mod learn;
 mod log;
+mod manual;
 mod mcp;
 mod report_file;
 mod rules;
@@ -52,6 +53,8 @@ fn main() -> ExitCode {
             Action::Undo(args) => changes::undo(args),
             Action::Ps(args) => kept::ps(&args),
             Action::Stop(args) => kept::stop(&args),
+            Action::Completions(args) => manual::completions(&args),
+            Action::Man(args) => manual::man(&args),
             Action::Probe(args) => verify::probe(&args),
             Action::Trust(args) => explain::trust(&args),
             Action::Hook(args) => hook::hook(args),
@@ -72,7 +75,7 @@ fn main() -> ExitCode {
 /// Prints help, or turns a mistake in the arguments into one line.
 fn usage(error: clap::Error) -> Result<u8, Failure> {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        let _ = error.print();
+        let _ = manual::documented().try_get_matches().err().as_ref().unwrap_or(&error).print();
         return Ok(if error.use_stderr() { FAILED } else { 0 });
     }
     let text = error.to_string();

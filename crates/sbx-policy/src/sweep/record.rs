@@ -171,7 +171,19 @@ fn sweep_if_abandoned(state: &State, path: &Path) -> Result<Option<Swept>, Error
 
 fn records(state: &State) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(state.path().join(LIVE)).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json"))
+    // A draft that is not renamed within moments is of an sbx that was killed before its run began.
+    let is_stale = |path: &Path| {
+        let age = fs::metadata(path)
+            .ok()
+            .and_then(|it| crate::survey::listings::changed(&it).elapsed().ok());
+        age.is_some_and(|it| it.as_secs() >= 2)
+            && File::open(path).is_ok_and(|it| it.try_lock().is_ok())
+    };
+    entries.map(|entry| entry.path()).filter(move |path| {
+        let is_record = path.extension().is_some_and(|it| it == "json");
+        let _ = (!is_record && is_stale(path)).then(|| fs::remove_file(path));
+        is_record
+    })
 }
 
 /// The runs that have a record.
