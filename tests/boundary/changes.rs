@@ -167,3 +167,70 @@ fn the_store_is_bounded() {
     (0..5).for_each(|_| drop(s.run("head -c 400K /dev/urandom > big").ok()));
     assert_eq!(sbx(&s, "diff --list").ok().stdout.lines().count(), 2);
 }
+
+#[test]
+fn a_large_undone_change_does_not_evict_the_next_undo() {
+    let s = project();
+    s.write(s.home.join(".config/sbx/config.toml"), "undoable = true\nundo_size = '1M'");
+    s.run("rm f").ok();
+    s.run("head -c 2M /dev/urandom > big").ok();
+    sbx(&s, "undo").ok();
+    sbx(&s, "undo").ok();
+    assert!(s.has("f"));
+}
+
+#[test]
+fn other_grants_are_swept_when_the_root_stays_as_it_was() {
+    let s = project();
+    let outside = s.base().join("outside");
+    let script = "echo {} > ../outside/.mcp.json; echo 1 > ../outside/plain";
+    s.run_with(&["--undoable", "--write", outside.to_str().unwrap()], script).ok().says("moved it to");
+    assert!(s.has("../outside/plain") && !s.has("../outside/.mcp.json"));
+}
+
+#[test]
+fn deep_folders_neither_lose_a_file_nor_stop_an_undo() {
+    let s = project();
+    let before = picture(&s, true);
+    let run = s.run_with(&["--undoable"], &format!("mkdir -p {}; echo more >> f", "d/".repeat(270)));
+    if is_brokered() {
+        run.ok();
+        sbx(&s, "undo").ok();
+    } else {
+        run.exits(125).says("the root is as it was");
+    }
+    assert_eq!(picture(&s, true), before);
+    sbx(&s, "diff --list").ok().never_says("cut short");
+}
+
+#[test]
+fn a_rewrite_that_keeps_size_and_time_is_a_change() {
+    let s = project();
+    s.host("head -c 100K /dev/zero > big; touch -r f big").ok();
+    let before = picture(&s, true);
+    carry_out(&s, "head -c 100K /dev/urandom > big; touch -r f big");
+    assert_ne!(picture(&s, true), before);
+    sbx(&s, "undo").ok();
+    assert_eq!(picture(&s, true), before);
+}
+
+#[test]
+fn a_write_through_a_moved_hard_link_is_undone() {
+    let s = project();
+    s.host("ln f c/twin").ok();
+    let before = picture(&s, true);
+    carry_out(&s, "mv f moved; echo bad > moved");
+    sbx(&s, "undo").ok();
+    assert_eq!(picture(&s, true), before);
+}
+
+#[test]
+fn an_undo_takes_a_background_job_first() {
+    let s = project();
+    let job = "rm f; (until [ -e go ]; do sleep 0.01; done; rm a/f) &";
+    s.run_with(&["--undoable", "--keep", "--session", "s"], job).ok();
+    s.write("go", "");
+    sbx_tests::wait_until("the job has worked", || !s.has("a/f"));
+    sbx(&s, "undo").ok();
+    assert!(s.has("a/f") && !s.has("f"));
+}

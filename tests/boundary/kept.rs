@@ -146,3 +146,12 @@ fn each_run_has_its_own_denials() {
     assert_eq!(kept(&s, &[], "exit 1").stderr, "");
     kept(&s, &["--explain"], &format!("cat {}", loose.path().display())).says("denied (read)").says("the sandbox has its own");
 }
+
+#[test]
+fn a_folder_is_free_again_once_its_secret_has_gone() {
+    let s = Scratch::plain();
+    s.write("a/b/.env", SECRET);
+    kept(&s, &[], "mv a c").exits(1);
+    s.host("rm a/b/.env").ok();
+    kept(&s, &[], "rmdir a/b && mv a c").ok();
+}

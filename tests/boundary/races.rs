@@ -3,7 +3,7 @@
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
 
-use sbx_tests::{Background, SECRET, Scratch};
+use sbx_tests::{Background, SECRET, Scratch, wait_until};
 
 /// Each race is run this often. An emulated machine sets `RACE_ROUNDS` lower.
 fn rounds() -> String {
@@ -29,7 +29,9 @@ fn gains_nothing(s: &Scratch, script: &str) {
     let before = state();
     race(s, script).says(" bad 0\n").never_says("good 0 ");
     assert_eq!(state(), before);
-    s.host(&script.replace("ROUNDS", "5000")).ok().never_says(" bad 0\n");
+    // On a busy machine, the other side of the race may not get a turn at once.
+    let control = || s.host(&script.replace("ROUNDS", "5000")).ok();
+    wait_until("the race is won unconfined", || !control().mentions(" bad 0\n"));
     assert_ne!(state(), before);
 }
 

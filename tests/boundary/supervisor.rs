@@ -69,7 +69,7 @@ fn a_tracer_cannot_hold_its_parent_past_the_end() {
 #[test]
 fn a_deep_temp_tree_is_removed() {
     let s = Scratch::plain();
-    let deepen = "cd $TMPDIR; p=$(printf 'd/%.0s' {1..500}); mkdir t
+    let deepen = "cd $(mktemp -d); p=$(printf 'd/%.0s' {1..500}); mkdir t
         for i in 1 2 3 4 5 6; do mkdir -p n/$p; mv t n/$p; mv n t; done; chmod 0 t/d; pwd";
     let temp = s.command("bash").args(["-c", "ulimit -n 128; sbx run --no-gate -c \"$0\"", deepen]).run().ok();
     assert!(!s.has(format!("{}/t", temp.stdout.trim())));

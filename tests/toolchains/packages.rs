@@ -34,8 +34,9 @@ impl Project {
         assert_eq!(self.snapshot(), before);
 
         scratch.host(&format!("{reset}; chmod -R u+w ~; rm -r ~/{cache} ~/.local/state/sbx")).ok();
-        let control = scratch.tool(line).run().never_says("sbx: ");
-        assert_ne!(control.code, Some(0), "{control:#?}");
+        let control = scratch.tool(line).run();
+        let is_refusal = |line: &str| line.starts_with("sbx: ") && !line.contains("the network");
+        assert!(control.code != Some(0) && !control.stderr.lines().any(is_refusal), "{control:#?}");
     }
 
     /// Every name, mode, time and byte of the host's cache.

@@ -120,7 +120,9 @@ fn a_shell_has_a_terminal_and_no_secrets() {
     terminal.prompts("outer 7>");
     let screen = terminal.screen();
     assert!(screen.contains("--unmask") && !screen.contains(SECRET), "{screen}");
-    assert!(!screen.contains("bash: ") && !screen.contains("\nsbx: "), "{screen}");
+    // Since the shell has failed, sbx names the mask, and says nothing else.
+    assert!(screen.contains("\nsbx: the command read the masked file .env"), "{screen}");
+    assert!(!screen.contains("bash: ") && screen.matches("\nsbx: ").count() == 1, "{screen}");
 
     terminal.enter(PEEK);
     terminal.prompts("outer 0>");

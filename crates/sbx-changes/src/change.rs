@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,12 +25,23 @@ pub enum Phase {
     Overlaid,
     /// Its run is going on, and what it replaces is being saved.
     Saving,
+    /// Its run is over, and its files are being collected from the overlay.
+    Listed,
     /// It is not in the root.
     Staged,
     /// It is in the root, and can be undone.
     Applied,
     /// It was in the root, and can be applied again.
     Undone,
+}
+
+/// The circumstances in which a change is recorded.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Terms {
+    /// How long it is kept at most, if its root is not used again.
+    pub max_age: Duration,
+    /// Whether commands were at work in the root before it began. They may have made what it replaces.
+    pub has_company: bool,
 }
 
 /// What one run changed.
@@ -47,6 +58,8 @@ pub struct Change {
     pub time: SystemTime,
     /// The disk space of what is stored.
     pub size: u64,
+    /// How it was recorded.
+    pub terms: Terms,
     /// Names the folder of the other versions. Each swap fills the next.
     pub(crate) generation: u32,
     pub(crate) entries: Vec<Entry>,
@@ -89,7 +102,7 @@ pub(crate) struct Swap {
 }
 
 impl Change {
-    pub(crate) fn new(home: PathBuf, id: &str, root: &Path, phase: Phase) -> Self {
+    pub(crate) fn new(home: PathBuf, id: &str, root: &Path, phase: Phase, terms: Terms) -> Self {
         // The clock that stamps files, so that nothing later has an earlier stamp.
         let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
         let time = SystemTime::UNIX_EPOCH + now.try_into().unwrap_or_default();
@@ -101,6 +114,7 @@ impl Change {
             phase,
             time,
             size,
+            terms,
             generation,
             entries,
             folders,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 
 use crate::spot::{Spot, kind};
-use crate::stamp::Stamp;
+use crate::stamp::are_identical;
 use crate::{Change, Phase};
 
 /// One side of a [`Difference`].
@@ -108,7 +108,7 @@ fn descend(
         [&own, &other].map(|it| it.as_ref().filter(|it| it.is_folder()).map(|it| it.spot.clone()));
     let is_same = match (&own, &other) {
         (Some(a), Some(b)) if a.is_folder() || b.is_folder() => a.mode == b.mode,
-        (Some(a), Some(b)) => Stamp::of(Some(&a.spot))?.digest == Stamp::of(Some(&b.spot))?.digest,
+        (Some(a), Some(b)) => are_identical(Some(&a.spot), Some(&b.spot)),
         (a, b) => a.is_none() && b.is_none(),
     };
     if !is_same {

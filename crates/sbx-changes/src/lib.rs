@@ -17,6 +17,7 @@ mod change;
 mod compare;
 mod copy;
 mod fault;
+mod saved;
 mod saver;
 mod spot;
 mod stage;
@@ -24,7 +25,7 @@ mod stamp;
 mod store;
 mod swap;
 
-pub use change::{Change, Phase};
+pub use change::{Change, Phase, Terms};
 pub use compare::{Difference, Version};
 pub use saver::{Intent, Saver};
 pub use store::{Draft, Store};

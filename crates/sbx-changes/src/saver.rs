@@ -1,21 +1,26 @@
 //! Saving each file before its first change, where there can be no overlay.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::Statx;
 use serde::{Deserialize, Serialize};
 
-use crate::change::{Entry, Folder, StoredPath};
+use crate::change::StoredPath;
 use crate::spot::{Attributes, Spot, kind};
-use crate::stamp::Stamp;
-use crate::{Change, Draft, Phase, copy};
 
-const LOG: &str = "saved.jsonl";
+use crate::{Change, Draft, copy};
+
+pub(crate) const LOG: &str = "saved.jsonl";
+/// The log's modification time is never further than this behind the last warning.
+pub(crate) const PULSE: Duration = Duration::from_secs(1);
+
+/// The names of each file that has several, by mount and inode.
+type Twins = HashMap<(u64, u64), Vec<PathBuf>>;
 
 /// What is about to happen to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,7 +33,7 @@ pub enum Intent {
 
 /// One line of the log, which is written once the copy is whole.
 #[derive(Serialize, Deserialize)]
-enum Saved {
+pub(crate) enum Saved {
     Whole(StoredPath, usize),
     Folder(StoredPath, Attributes),
 }
@@ -39,6 +44,9 @@ pub struct Saver {
     log: File,
     whole: HashSet<PathBuf>,
     folders: HashSet<PathBuf>,
+    /// Found in one walk, when the first such file changes.
+    twins: Option<Twins>,
+    pulse: Instant,
 }
 
 impl Saver {
@@ -49,7 +57,8 @@ impl Saver {
             .create(true)
             .mode(0o600)
             .open(draft.change.home.join(LOG))?;
-        Ok(Self { draft, log, whole: HashSet::new(), folders: HashSet::new() })
+        let (whole, folders, twins) = Default::default();
+        Ok(Self { draft, log, whole, folders, twins, pulse: Instant::now() })
     }
 
     /// Saves what is needed to undo `intent` at the real `path`. Outside the root that is nothing.
@@ -59,7 +68,12 @@ impl Saver {
     /// Fails if it cannot be saved. The change must not be made then.
     pub fn save(&mut self, path: &Path, intent: Intent) -> io::Result<()> {
         let Ok(path) = path.strip_prefix(self.draft.change.root()) else { return Ok(()) };
-        if path.ancestors().any(|above| self.whole.contains(above)) {
+        if self.pulse.elapsed() > PULSE / 2 {
+            self.pulse = Instant::now();
+            self.log.set_modified(SystemTime::now())?;
+        }
+        let is_saved = is_within(&self.whole, path);
+        if is_saved && intent == Intent::Replace {
             return Ok(());
         }
         let root = Spot::top(self.draft.change.root())?;
@@ -71,12 +85,19 @@ impl Saver {
         };
         match (spot.status()?, intent) {
             (Some(status), Intent::Change) if kind(&status).is_dir() => {
-                self.save_folder(&root, path)
+                if is_saved {
+                    Ok(())
+                } else {
+                    self.save_folder(&root, path)
+                }
             }
-            (Some(status), Intent::Change) if status.stx_nlink > 1 => {
-                let mut names = vec![path.into()];
-                find_names(&root, "".as_ref(), &status, &mut names);
-                names.iter().try_for_each(|name| self.save_whole(&root, name))
+            // This name may be saved already, if it has been moved here, and the others not.
+            (Some(status), Intent::Change) if status.stx_nlink > 1 && !self.is_new(&status) => {
+                let mut names = self.take_names(&root, &status);
+                names.push(path.into());
+                names.iter().try_for_each(|name| self.save_whole(&root, name)).inspect_err(|_| {
+                    self.twins = None;
+                })
             }
             _ => self.save_whole(&root, path),
         }
@@ -91,8 +112,25 @@ impl Saver {
         self.draft.finish()
     }
 
+    /// Whether the file was created after this change began, and so were all its names.
+    fn is_new(&self, file: &Statx) -> bool {
+        let born = Duration::new(file.stx_btime.tv_sec.max(0) as u64, file.stx_btime.tv_nsec);
+        // A stamp may run ahead of the coarse clock by one tick.
+        SystemTime::UNIX_EPOCH + born > self.draft.change.time + Duration::from_millis(10)
+    }
+
+    /// The names of `file` that are not saved yet. A link that the run makes saves its source first.
+    fn take_names(&mut self, root: &Spot, file: &Statx) -> Vec<PathBuf> {
+        let twins = self.twins.get_or_insert_with(|| {
+            let mut twins = Twins::new();
+            find_twins(root, "".as_ref(), &self.whole, &mut twins);
+            twins
+        });
+        twins.remove(&(file.stx_mnt_id, file.stx_ino)).unwrap_or_default()
+    }
+
     fn save_whole(&mut self, root: &Spot, path: &Path) -> io::Result<()> {
-        if path.ancestors().any(|above| self.whole.contains(above)) {
+        if is_within(&self.whole, path) {
             return Ok(());
         }
         self.save_folder(root, path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
@@ -120,88 +158,20 @@ impl Saver {
     }
 }
 
-/// Adds the other names of `file` in `folder`, until all are found.
-fn find_names(folder: &Spot, path: &Path, file: &Statx, names: &mut Vec<PathBuf>) {
-    let identity = |it: &Statx| (it.stx_mnt_id, it.stx_ino);
+fn is_within(tops: &HashSet<PathBuf>, path: &Path) -> bool {
+    path.ancestors().any(|above| tops.contains(above))
+}
+
+/// Adds the files with several names in `folder`, outside what is `saved`.
+fn find_twins(folder: &Spot, path: &Path, saved: &HashSet<PathBuf>, twins: &mut Twins) {
     for child in folder.children().unwrap_or_default() {
         let path = path.join(child.name());
-        match child.status() {
-            _ if names.len() >= file.stx_nlink as usize => return,
-            Ok(Some(status)) if kind(&status).is_dir() => find_names(&child, &path, file, names),
-            Ok(Some(status)) if identity(&status) == identity(file) && !names.contains(&path) => {
-                names.push(path)
+        match child.status().ok().flatten().filter(|_| !saved.contains(&path)) {
+            Some(it) if kind(&it).is_dir() => find_twins(&child, &path, saved, twins),
+            Some(it) if it.stx_nlink > 1 => {
+                twins.entry((it.stx_mnt_id, it.stx_ino)).or_default().push(path)
             }
             _ => {}
         }
-    }
-}
-
-impl Change {
-    /// Turns the log into entries. It can be done again after a kill.
-    pub(crate) fn read_log(&mut self) -> io::Result<()> {
-        let log = fs::read(self.home.join(LOG)).unwrap_or_default();
-        let log: Vec<Saved> =
-            log.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
-        let (root, versions) = (Spot::top(self.root())?, self.versions(0)?);
-        let mut tops = std::collections::BTreeMap::<&Path, usize>::new();
-        // A folder that was saved late holds what had changed in it by then. Going backwards, each
-        // earlier version is put in its place in that copy.
-        let within = |tops: &std::collections::BTreeMap<&Path, usize>, path: &Path| {
-            path.ancestors().find_map(|above| {
-                Some(Path::new(&tops.get(above)?.to_string()).join(path.strip_prefix(above).ok()?))
-            })
-        };
-        for (path, number) in log.iter().rev().filter_map(|it| {
-            if let Saved::Whole(path, number) = it { Some((&*path.0, *number)) } else { None }
-        }) {
-            let Some(inner) = within(&tops, path) else {
-                tops.insert(path, number);
-                continue;
-            };
-            let (earlier, done) =
-                (versions.join(number.to_string())?, versions.join(format!("{number}.placed"))?);
-            if let Some(inner) = versions
-                .find(&inner)?
-                .filter(|_| earlier.exists().unwrap_or(false) || !done.exists().unwrap_or(false))
-            {
-                inner.remove().and_then(|()| done.make_folder())?;
-                earlier.exists()?.then(|| earlier.move_to(&inner)).transpose()?;
-            }
-        }
-        for (path, other) in log.iter().filter_map(|it| {
-            if let Saved::Folder(path, other) = it { Some((path, *other)) } else { None }
-        }) {
-            match within(&tops, &path.0) {
-                Some(inner) => {
-                    _ = versions
-                        .find(&inner)?
-                        .filter(|it| it.is_folder().unwrap_or(false))
-                        .map(|it| it.set(other))
-                        .transpose()?
-                }
-                None => {
-                    let now = root.find(&path.0)?.map(|it| it.status()).transpose()?.flatten();
-                    let has_mode = now.is_some_and(|it| Attributes::of(&it).mode != other.mode);
-                    self.folders.push(Folder { path: path.clone(), other, has_mode });
-                }
-            }
-        }
-        self.folders.sort_by(|a, b| b.path.0.cmp(&a.path.0));
-        for (path, number) in tops {
-            let (was, is) = (
-                Stamp::of(Some(&versions.join(number.to_string())?))?,
-                Stamp::of(root.find(path)?.as_ref())?,
-            );
-            if (&was.digest, &was.folder_times) != (&is.digest, &is.folder_times) {
-                self.size += was.size;
-                self.entries.push(Entry {
-                    path: StoredPath(path.into()),
-                    number,
-                    expected: Some(is.digest),
-                });
-            }
-        }
-        (self.phase, self.time) = (Phase::Applied, SystemTime::now());
-        self.save()
     }
 }

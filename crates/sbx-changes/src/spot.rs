@@ -18,6 +18,10 @@ use crate::fault;
 
 /// Deeper trees are an error, long before the stack or the descriptors run out.
 const MAX_DEPTH: usize = 256;
+/// The kind of that error.
+pub(crate) const TOO_DEEP: io::ErrorKind = io::ErrorKind::InvalidFilename;
+/// How deep one pass of a removal goes.
+const HOISTING_DEPTH: usize = 32;
 
 /// An open file or folder, which its owner may use in full until this is dropped.
 struct Opened {
@@ -192,13 +196,34 @@ impl Spot {
 
     /// Removes what is here, if anything is, with all below it.
     pub fn remove(&self) -> io::Result<()> {
+        let mut hoisted = 0;
+        while !self.remove_below(self, &mut hoisted)? {}
+        Ok(())
+    }
+
+    /// Returns whether it is gone. A folder that lies deep is moved up into `top`, for the next pass.
+    fn remove_below(&self, top: &Self, hoisted: &mut usize) -> io::Result<bool> {
         fault::step()?;
         match rustix::fs::unlinkat(&self.folder.fd, &self.name, AtFlags::empty()) {
-            Err(Errno::ISDIR) => self.children()?.iter().try_for_each(Self::remove)?,
-            Err(Errno::NOENT) => return Ok(()),
-            removed => return Ok(removed?),
+            Err(Errno::ISDIR) => {}
+            Err(Errno::NOENT) => return Ok(true),
+            removed => return Ok(removed.map(|()| true)?),
         }
-        Ok(rustix::fs::unlinkat(&self.folder.fd, &self.name, AtFlags::REMOVEDIR)?)
+        if self.folder.depth > top.folder.depth + HOISTING_DEPTH {
+            loop {
+                *hoisted += 1;
+                match self.move_to(&top.join(hoisted.to_string())?) {
+                    Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+                    moved => return moved.map(|()| true),
+                }
+            }
+        }
+        let before = *hoisted;
+        self.children()?.iter().try_for_each(|it| it.remove_below(top, hoisted).map(drop))?;
+        if *hoisted > before && std::ptr::eq(self, top) {
+            return Ok(false);
+        }
+        Ok(rustix::fs::unlinkat(&self.folder.fd, &self.name, AtFlags::REMOVEDIR).map(|()| true)?)
     }
 
     /// Sets the times, and the mode unless this is a symlink.
@@ -234,7 +259,8 @@ impl Spot {
 
     fn open(&self, as_folder: bool) -> io::Result<Rc<Opened>> {
         if self.folder.depth == MAX_DEPTH {
-            return Err(io::Error::other("its folders are nested too deeply"));
+            let text = format!("folders are nested more than {MAX_DEPTH} deep");
+            return Err(io::Error::new(TOO_DEEP, text));
         }
         let fd = self.descriptor(if as_folder { OFlags::DIRECTORY } else { OFlags::empty() })?;
         let mut opened = Opened {

@@ -9,7 +9,7 @@ use rustix::fs::{FileType, Statx};
 use crate::change::{Entry, Folder, StoredPath};
 use crate::copy::attribute_names;
 use crate::spot::{Attributes, Spot, kind};
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, are_identical};
 use crate::{Change, Phase};
 
 pub(crate) const UPPER: &str = "upper";
@@ -22,7 +22,7 @@ impl Change {
         let since = self.time.duration_since(UNIX_EPOCH).unwrap_or_default();
         let (upper, root) = (Spot::top(&self.home)?.join(UPPER)?, Spot::top(self.root())?);
         self.merge(&upper, &root, Path::new(""), (since.as_secs() as i64, since.subsec_nanos()))?;
-        (self.phase, self.time) = (Phase::Staged, SystemTime::now());
+        self.phase = Phase::Listed;
         self.save()
     }
 
@@ -30,14 +30,17 @@ impl Change {
     pub(crate) fn collect_upper(&mut self) -> io::Result<()> {
         let (home, versions) = (Spot::top(&self.home)?, self.versions(0)?);
         versions.make_folder()?;
-        for entry in &self.entries {
+        for entry in self.entries.iter().filter(|_| self.phase == Phase::Listed) {
             if let Some(new) = home.find(&Path::new(UPPER).join(&entry.path.0))? {
-                self.size += clean(&new)?;
+                clean(&new)?;
                 if new.exists()? {
                     new.move_to(&versions.join(entry.number.to_string())?)?;
                 }
             }
         }
+        // Only now does a missing version mean that the run removed the file.
+        (self.phase, self.time, self.size) =
+            (Phase::Staged, SystemTime::now(), Stamp::size_of(&versions));
         self.save()?;
         [WORK, UPPER].into_iter().try_for_each(|name| home.join(name)?.remove())
     }
@@ -57,15 +60,11 @@ impl Change {
                 self.merge(&child, &below, &path, start)?;
                 continue;
             }
-            let was = Stamp::of(Some(&below))?;
+            let was = Stamp::of(Some(&below));
             let is_same = match child.status()? {
                 Some(status) if is_whiteout(&status) => was.digest.is_empty(),
                 // A file is copied up as soon as it is opened for writing.
-                _ => {
-                    !was.digest.is_empty()
-                        && !child.is_folder()?
-                        && was.digest == Stamp::of(Some(&child))?.digest
-                }
+                _ => !child.is_folder()? && are_identical(Some(&below), Some(&child)),
             };
             if !is_same {
                 let expected = (was.changed <= start).then_some(was.digest);
@@ -96,15 +95,16 @@ fn is_opaque(folder: &Spot) -> io::Result<bool> {
     })
 }
 
-/// Removes the overlay's own marks, and setuid bits. Returns the disk space of the rest.
-fn clean(spot: &Spot) -> io::Result<u64> {
-    let Some(status) = spot.status()? else { return Ok(0) };
+/// Removes the overlay's own marks, and setuid bits.
+fn clean(spot: &Spot) -> io::Result<()> {
+    let Some(status) = spot.status()? else { return Ok(()) };
     if is_whiteout(&status) {
-        return spot.remove().map(|()| 0);
+        return spot.remove();
     }
     let (mut attributes, is_folder) = (Attributes::of(&status), kind(&status).is_dir());
-    let below =
-        if is_folder { spot.children()?.iter().map(clean).sum::<io::Result<u64>>()? } else { 0 };
+    if is_folder {
+        spot.children()?.iter().try_for_each(clean)?;
+    }
     let mut marks = attribute_names(&spot.path());
     marks.retain(|name| name.as_encoded_bytes().starts_with(b"user.overlay."));
     let is_privileged = !is_folder && attributes.mode & SETUID_AND_SETGID != 0;
@@ -115,5 +115,5 @@ fn clean(spot: &Spot) -> io::Result<u64> {
         attributes.mode &= if is_folder { !0 } else { !SETUID_AND_SETGID };
         spot.set(attributes)?;
     }
-    Ok(below + status.stx_blocks * 512)
+    Ok(())
 }

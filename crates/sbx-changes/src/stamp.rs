@@ -16,35 +16,44 @@ const HASHED: u64 = 64 << 10;
 pub(crate) struct Stamp {
     /// Empty if nothing is there.
     pub digest: String,
-    /// The disk space of the tree.
-    pub size: u64,
+
     /// The latest change time in it.
     pub changed: (i64, u32),
     /// The times of its folders, which any passing file alters, and so the digest leaves out.
-    pub folder_times: Vec<(i64, u32)>,
+    folder_times: Vec<(i64, u32)>,
+    /// Whether some content is too large for the digest, or out of reach.
+    is_partial: bool,
 }
 
 impl Stamp {
-    pub fn of(spot: Option<&Spot>) -> io::Result<Self> {
+    /// What cannot be read is stamped as such. It can still be moved, and so must not stop an undo.
+    pub fn of(spot: Option<&Spot>) -> Self {
         let (mut stamp, mut digest) = (Self::default(), Sha256::new());
-        if spot.map(|it| stamp.add(it, &mut digest)).transpose()? == Some(true) {
+        if let Some(spot) = spot.filter(|it| it.exists().unwrap_or(true)) {
+            stamp.add(spot, &mut digest);
             stamp.digest =
                 digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
         }
-        Ok(stamp)
+        stamp
     }
 
-    /// The disk space of a tree, for which no file is read.
-    pub fn size_of(spot: &Spot) -> io::Result<u64> {
-        let below = if spot.is_folder()? { spot.children()? } else { Vec::new() };
-        Ok(below.iter().map(Self::size_of).sum::<io::Result<u64>>()?
-            + spot.status()?.map_or(0, |it| it.stx_blocks * 512))
+    /// The disk space of a tree, as far as it can be reached. No file is read.
+    pub fn size_of(spot: &Spot) -> u64 {
+        let Ok(Some(status)) = spot.status() else { return 0 };
+        let below = kind(&status).is_dir().then(|| spot.children().ok()).flatten();
+        status.stx_blocks * 512 + below.iter().flatten().map(Self::size_of).sum::<u64>()
     }
 
-    /// Returns whether anything is there.
-    fn add(&mut self, spot: &Spot, digest: &mut Sha256) -> io::Result<bool> {
-        let Some(status) = spot.status()? else { return Ok(false) };
-        self.size += status.stx_blocks * 512;
+    fn add(&mut self, spot: &Spot, digest: &mut Sha256) {
+        if self.read(spot, digest).is_err() {
+            digest.update(b"/?/");
+            self.is_partial = true;
+        }
+    }
+
+    fn read(&mut self, spot: &Spot, digest: &mut Sha256) -> io::Result<()> {
+        let status = spot.status()?.ok_or(io::ErrorKind::NotFound)?;
+
         self.changed = self.changed.max((status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec));
         digest.update(status.stx_mode.to_le_bytes());
         if !kind(&status).is_dir() {
@@ -55,7 +64,7 @@ impl Stamp {
                 self.folder_times.push(Attributes::of(&status).modified);
                 for child in spot.children()? {
                     digest.update([b"/", child.name().as_encoded_bytes(), b"/"].concat());
-                    self.add(&child, digest)?;
+                    self.add(&child, digest);
                 }
                 digest.update(b"//");
             }
@@ -64,12 +73,51 @@ impl Stamp {
             }
             FileType::RegularFile if status.stx_size <= HASHED => {
                 let mut content = Vec::new();
-                // Another user's file may be unreadable, and still be removed.
-                let _ = spot.read().and_then(|file| file.take(HASHED).read_to_end(&mut content));
+                spot.read()?.take(HASHED).read_to_end(&mut content)?;
                 digest.update(content);
             }
+            FileType::RegularFile => self.is_partial = true,
             _ => {}
         }
-        Ok(true)
+        Ok(())
     }
+}
+
+/// Whether two trees are certainly the same, byte for byte. A run can keep a file's size and time.
+pub(crate) fn are_identical(one: Option<&Spot>, other: Option<&Spot>) -> bool {
+    let (a, b) = (Stamp::of(one), Stamp::of(other));
+    let has_same_bytes = |(one, other)| have_same_bytes(one, other).unwrap_or(false);
+    (a.digest, a.folder_times) == (b.digest, b.folder_times)
+        && (!a.is_partial || one.zip(other).is_some_and(has_same_bytes))
+}
+
+/// Compares the files of two trees that have the same stamp.
+fn have_same_bytes(one: &Spot, other: &Spot) -> io::Result<bool> {
+    let kind = kind(&one.status()?.ok_or(io::ErrorKind::NotFound)?);
+    if kind.is_dir() {
+        for child in one.children()? {
+            if !have_same_bytes(&child, &other.join(child.name())?)? {
+                return Ok(false);
+            }
+        }
+    } else if kind.is_file() {
+        let (one, other) = (one.read()?, other.read()?);
+        let piece = |file: &std::fs::File| {
+            let mut bytes = Vec::new();
+            file.take(HASHED).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        // Holes cost a run nothing, and could keep this reading for days.
+        let status = one.metadata()?;
+        if status.len() / 2 > std::os::unix::fs::MetadataExt::blocks(&status) * 512 + (64 << 20) {
+            return Ok(false);
+        }
+        loop {
+            match (piece(&one)?, piece(&other)?) {
+                (a, b) if a != b => return Ok(false),
+                (a, _) if a.is_empty() => break,
+                _ => {}
+            }
+        }
+    }
+    Ok(true)
 }

@@ -13,9 +13,9 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::spot::{Attributes, Spot};
+use crate::spot::{Attributes, Spot, TOO_DEEP};
 use crate::stage::{UPPER, WORK};
-use crate::{Change, Error, Phase, Saver};
+use crate::{Change, Error, Phase, Saver, Terms};
 
 const BUSY: &str = "busy";
 
@@ -50,14 +50,25 @@ impl Draft {
     ///
     /// # Errors
     ///
-    /// Fails if the store or the root cannot be used.
-    pub fn finish(mut self) -> io::Result<Option<Change>> {
-        match self.change.phase {
-            Phase::Saving => self.change.read_log()?,
-            Phase::Overlaid => {
-                self.change.list_upper().and_then(|()| self.change.collect_upper())?
+    /// Fails if the store or the root cannot be used. An overlay that is too deep to check is dropped.
+    pub fn finish(self) -> io::Result<Option<Change>> {
+        self.complete(false)
+    }
+
+    fn complete(mut self, is_late: bool) -> io::Result<Option<Change>> {
+        let completed = match self.change.phase {
+            Phase::Saving => self.change.read_log(is_late),
+            Phase::Overlaid => self.change.list_upper().and_then(|()| self.change.collect_upper()),
+            _ => self.change.collect_upper(),
+        };
+        match completed {
+            Err(cause) if cause.kind() == TOO_DEEP && self.change.phase != Phase::Saving => {
+                self.change.discard().and_then(|()| self.busy.release())?;
+                return Err(io::Error::other(format!(
+                    "{cause}, so the run's changes were dropped, and the root is as it was"
+                )));
             }
-            _ => self.change.collect_upper()?,
+            completed => completed?,
         }
         let change = if self.change.is_empty() {
             self.change.discard().map(|()| None)?
@@ -79,8 +90,8 @@ impl Store {
     /// # Errors
     ///
     /// Fails if the store cannot be written.
-    pub fn overlay(&self, root: &Path, id: &str) -> io::Result<Draft> {
-        let draft = self.begin(root, id, Phase::Overlaid)?;
+    pub fn overlay(&self, root: &Path, id: &str, terms: Terms) -> io::Result<Draft> {
+        let draft = self.begin(root, id, Phase::Overlaid, terms)?;
         let (home, status) = (
             Spot::top(draft.folder())?,
             Spot::top(root)?.status()?.ok_or(io::ErrorKind::NotFound)?,
@@ -97,8 +108,8 @@ impl Store {
     /// # Errors
     ///
     /// Fails if the store cannot be written.
-    pub fn saver(&self, root: &Path, id: &str) -> io::Result<Saver> {
-        Saver::new(self.begin(root, id, Phase::Saving)?)
+    pub fn saver(&self, root: &Path, id: &str, terms: Terms) -> io::Result<Saver> {
+        Saver::new(self.begin(root, id, Phase::Saving, terms)?)
     }
 
     /// The changes of `root` whose runs have ended, the latest last.
@@ -112,7 +123,7 @@ impl Store {
             .map(|it| Change::load(&it.path()))
             .filter(|it| !it.as_ref().is_err_and(is_absent));
         let mut changes = loaded.collect::<io::Result<Vec<_>>>()?;
-        changes.retain(|it| !matches!(it.phase, Phase::Overlaid | Phase::Saving));
+        changes.retain(|it| !matches!(it.phase, Phase::Overlaid | Phase::Saving | Phase::Listed));
         changes.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
         Ok(changes)
     }
@@ -170,32 +181,34 @@ impl Store {
     }
 
     /// Removes the changes of `root` that are older than `age`, and the oldest of the rest until
-    /// they fit in `size`. The latest stays, and so do staged ones that are young.
+    /// they fit in `size`. Undone ones go first. The latest stays, as do the latest applied one and
+    /// those that are staged.
     pub fn prune(&self, root: &Path, age: Duration, size: u64) {
+        let mut changes = self.list(root).unwrap_or_default();
+        let latest = changes.last().map(|it| it.id.clone());
+        changes.reverse();
+        changes.sort_by_key(|it| it.phase != Phase::Applied);
         let mut total = 0;
-        for (rank, change) in self.list(root).unwrap_or_default().into_iter().rev().enumerate() {
-            total += change.size;
-            let is_crowded = rank > 0 && total > size && change.phase != Phase::Staged;
-            if change.swap.is_none()
-                && (is_crowded || change.time.elapsed().is_ok_and(|it| it > age))
-            {
-                let _ = change.discard();
+        for (rank, change) in changes.into_iter().enumerate() {
+            let is_staged = change.phase == Phase::Staged;
+            total += if is_staged { 0 } else { change.size };
+            let is_spared = rank == 0 || is_staged || Some(&change.id) == latest.as_ref();
+            if (total > size && !is_spared) || is_older(&change, age) {
+                let _ = change.swap.is_none().then(|| change.discard());
             }
         }
     }
 
-    /// The roots that have changes.
-    pub fn roots(&self) -> Vec<PathBuf> {
-        let first = |folder: fs::DirEntry| {
-            fs::read_dir(folder.path()).ok()?.flatten().find_map(|it| Change::load(&it.path()).ok())
-        };
-        fs::read_dir(&self.0)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(first)
-            .map(|it| it.root.0)
-            .collect()
+    /// Removes the changes of any root that have outlived their own [terms](Terms::max_age).
+    pub fn expire(&self) {
+        let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let homes = within(&self.0).flat_map(|root| within(&root.path()).collect::<Vec<_>>());
+        for change in homes.flat_map(|it| Change::load(&it.path())) {
+            let is_over = matches!(change.phase, Phase::Staged | Phase::Applied | Phase::Undone);
+            if is_over && change.swap.is_none() && is_older(&change, change.terms.max_age) {
+                let _ = change.discard();
+            }
+        }
     }
 
     fn of_root(&self, root: &Path) -> PathBuf {
@@ -203,11 +216,11 @@ impl Store {
         self.0.join(digest[..8].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
     }
 
-    fn begin(&self, root: &Path, id: &str, phase: Phase) -> io::Result<Draft> {
+    fn begin(&self, root: &Path, id: &str, phase: Phase, terms: Terms) -> io::Result<Draft> {
         let home = self.of_root(root).join(id);
         let busy = self.claim(&home)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
-        let change = Change::new(home, id, root, phase);
+        let change = Change::new(home, id, root, phase, terms);
         change.save().map(|()| Draft { change, busy })
     }
 
@@ -222,6 +235,10 @@ impl Store {
     }
 }
 
+fn is_older(change: &Change, age: Duration) -> bool {
+    change.time.elapsed().is_ok_and(|it| it > age)
+}
+
 /// Returns what became of the change, if that is worth saying.
 fn complete(home: &Path, busy: Busy) -> io::Result<Option<String>> {
     let mut change = match Change::load(home) {
@@ -233,17 +250,24 @@ fn complete(home: &Path, busy: Busy) -> io::Result<Option<String>> {
     if !change.root().exists() {
         return busy.release().map(|()| None);
     } else if change.swap.is_some() {
-        let is_forward = change.resume_swap()?;
-        if is_forward {
-            change.finish_root().and_then(|()| change.settle())?;
+        let edited = change.late_conflicts()?;
+        if !change.resume_swap()? {
+            return busy.release().map(|()| Some("rolled it back".into()));
         }
-        return busy
-            .release()
-            .map(|()| Some(if is_forward { "finished it" } else { "rolled it back" }.into()));
+        change.finish_root().and_then(|()| change.settle()).and_then(|()| busy.release())?;
+        let back = if change.phase == Phase::Applied { "undo" } else { "apply" };
+        return Ok(Some(match edited.is_empty() {
+            true => "finished it".into(),
+            false => format!(
+                "finished it, which replaced later edits to {}; `sbx {back} {}` brings them back",
+                crate::name(&edited),
+                change.id
+            ),
+        }));
     } else if change.generation > 0 || (change.phase == Phase::Applied) {
         return busy.release().map(|()| None);
     }
-    let phase = Draft { change, busy }.finish()?.map(|it| it.phase);
+    let phase = Draft { change, busy }.complete(true)?.map(|it| it.phase);
     Ok(phase.map(|it| {
         if it == Phase::Staged {
             "what it had done is staged, for `sbx diff` and `sbx apply`"

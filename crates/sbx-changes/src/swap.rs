@@ -27,14 +27,29 @@ impl Change {
     ///
     /// Fails if the root cannot be read.
     pub fn conflicts(&self) -> io::Result<Vec<PathBuf>> {
-        let (root, mut conflicts) = (Spot::top(self.root())?, Vec::new());
-        for Entry { path, expected, .. } in &self.entries {
-            let spot = root.find(&path.0)?;
-            if spot.is_none() || Some(Stamp::of(spot.as_ref())?.digest) != *expected {
-                conflicts.push(path.0.clone());
-            }
+        let root = Spot::top(self.root())?;
+        Ok(self
+            .entries
+            .iter()
+            .filter(|it| it.conflicts_in(&root))
+            .map(|it| it.path.0.clone())
+            .collect())
+    }
+
+    /// Of a swap that was cut short: the paths that are still to move, and have been edited.
+    pub(crate) fn late_conflicts(&self) -> io::Result<Vec<PathBuf>> {
+        if !self.swap.as_ref().is_some_and(|it| it.has_begun && !it.has_moved) {
+            return Ok(Vec::new());
         }
-        Ok(conflicts)
+        let ends = self.ends()?;
+        let is_waiting = |entry: &&Entry| {
+            ends.of(entry).is_ok_and(|[.., old, vacant]| {
+                [old, vacant].iter().all(|it| it.exists().is_ok_and(|exists| !exists))
+            })
+        };
+        let edited =
+            self.entries.iter().filter(is_waiting).filter(|it| it.conflicts_in(&ends.root));
+        Ok(edited.map(|it| it.path.0.clone()).collect())
     }
 
     /// Carries out a swap, up to [`Self::settle`]. On an error, the root is as it was.
@@ -85,7 +100,7 @@ impl Change {
         let (root, stored) = (Spot::top(self.root())?, self.versions(self.generation + 1)?);
         let mut next = self.clone();
         for entry in &mut next.entries {
-            entry.expected = Some(Stamp::of(root.find(&entry.path.0)?.as_ref())?.digest);
+            entry.expected = Some(Stamp::of(root.find(&entry.path.0)?.as_ref()).digest);
         }
         let before = next.swap.take().map(|it| it.before).unwrap_or_default();
         next.folders
@@ -94,7 +109,7 @@ impl Change {
             .for_each(|(folder, before)| folder.other = before.unwrap_or(folder.other));
         next.phase = if self.phase == Phase::Applied { Phase::Undone } else { Phase::Applied };
         (next.generation, next.time, next.size) =
-            (self.generation + 1, SystemTime::now(), Stamp::size_of(&stored)?);
+            (self.generation + 1, SystemTime::now(), Stamp::size_of(&stored));
         next.save()?;
         let spent = std::mem::replace(self, next).generation;
         // It only takes room.
@@ -155,13 +170,32 @@ impl Change {
 
     /// The last touches to the root, once every entry has moved.
     pub(crate) fn finish_root(&self) -> io::Result<()> {
-        self.transit()?.map_or(Ok(()), |it| it.remove())?;
+        if let Some(transit) = self.transit()? {
+            self.store_late_edits(&transit).and_then(|()| transit.remove())?;
+        }
         let before = self.swap.iter().flat_map(|it| &it.before);
         let wanted = self.folders.iter().zip(before).map(|(folder, before)| {
             let mode = before.filter(|_| !folder.has_mode).map_or(folder.other.mode, |it| it.mode);
             Some(Attributes { mode, ..folder.other })
         });
         self.set_folders(wanted)
+    }
+
+    /// The stored copies were made before the files moved out, and the host may have been at work since.
+    fn store_late_edits(&self, transit: &Spot) -> io::Result<()> {
+        let Some(outgoing) = transit.find("out".as_ref())? else { return Ok(()) };
+        if !outgoing.exists()? {
+            return Ok(());
+        }
+        let stored = self.versions(self.generation + 1)?;
+        for name in self.entries.iter().map(|it| it.number.to_string()) {
+            let (real, copy) = (outgoing.join(&name)?, stored.join(&name)?);
+            if Stamp::of(Some(&real)).digest != Stamp::of(Some(&copy)).digest {
+                copy.remove().and_then(|()| copy::tree(&real, &copy, &|| {}))?;
+            }
+        }
+        // From here on, what is missing in there was not removed by the host.
+        outgoing.move_to(&outgoing.sibling("spent"))
     }
 
     fn abandon(&mut self) -> io::Result<()> {
@@ -182,6 +216,13 @@ impl Change {
             }
         }
         Ok(())
+    }
+}
+
+impl Entry {
+    fn conflicts_in(&self, root: &Spot) -> bool {
+        let spot = root.find(&self.path.0).ok().flatten();
+        spot.is_none() || Some(Stamp::of(spot.as_ref()).digest) != self.expected
     }
 }
 

@@ -22,7 +22,8 @@ fn record(store: &Store, root: &Path) -> [String; 2] {
         root,
         "mkdir -p d/e empty; echo 1 > a; echo 2 > d/b; ln -s a link; chmod 500 d/e; find . -exec touch -hd 2020-01-01 {} +",
     );
-    let (before, mut saver) = (picture(root), store.saver(root, "run").unwrap());
+    let (before, mut saver) =
+        (picture(root), store.saver(root, "run", Default::default()).unwrap());
     let steps = [
         ("a", Intent::Change, "echo 3 >> a"),
         ("d/b", Intent::Replace, "rm d/b"),
@@ -79,6 +80,28 @@ fn a_swap_survives_a_failure_or_a_kill_at_every_step() {
                 assert!(step > 10);
                 break;
             }
+        }
+    }
+}
+
+#[test]
+fn an_edit_between_a_kill_and_the_recovery_is_kept() {
+    for place in [std::env::temp_dir(), "/dev/shm".into()] {
+        for step in 0.. {
+            let (root, kept) =
+                (tempfile::tempdir().unwrap(), tempfile::tempdir_in(&place).unwrap());
+            let (root, store) = (root.path(), Store::at(kept.path().into()));
+            record(&store, root);
+            let latest = || store.list(root).unwrap().pop().unwrap();
+            let swap = || store.swap(&mut latest(), |_, _| Ok(()), &|| {}, || {});
+            fault::PLAN.set(Some((step, true)));
+            let _ = catch_unwind(AssertUnwindSafe(swap));
+            if fault::PLAN.take().is_some() {
+                break;
+            }
+            shell(root, "echo precious >> a");
+            while store.recover().is_empty() && latest().swap.is_some() {}
+            shell(root, &format!("grep -rq precious . {}", kept.path().display()));
         }
     }
 }

@@ -32,6 +32,8 @@ pub(crate) trait Cover {
     fn is_covered(&self, path: &Path) -> bool;
     /// Makes what is at `path` now impossible to rename or remove.
     fn pin(&mut self, path: &Path) -> io::Result<()>;
+    /// Takes the pin off `path`, below which nothing is guarded or pinned.
+    fn unpin(&mut self, path: &Path) -> io::Result<()>;
 }
 
 pub(crate) struct Guards {
@@ -152,11 +154,23 @@ impl Guards {
                 self.view.restore(path, kind, true).step_at("renew", path)?;
             }
         }
+        if is_newest {
+            self.release_pins(plan)?;
+        }
         let fresh_pins = plan.pins.iter().filter(|pin| self.pins.insert((*pin).clone()));
         fresh_pins
             .collect::<Vec<_>>()
             .into_iter()
             .try_for_each(|pin| self.view.pin(pin).step_at("pin", pin))
+    }
+
+    /// Unpins the folders that no longer lead to anything of `plan` or to a guard, the deepest first.
+    fn release_pins(&mut self, plan: &Plan) -> Result<(), Error> {
+        let held =
+            plan.mounts.iter().map(|it| &it.path).chain(&plan.pins).chain(self.guards.keys());
+        let needed: HashSet<_> = held.flat_map(|path| path.ancestors()).collect();
+        let spare: Vec<_> = self.pins.extract_if(.., |pin| !needed.contains(&**pin)).collect();
+        spare.iter().rev().try_for_each(|pin| self.view.unpin(pin).step_at("unpin", pin))
     }
 
     /// Puts back whatever has fallen off. Returns whether more events may be waiting.

@@ -152,6 +152,8 @@ impl Observer {
 fn find(top: &OwnedFd, path: &Path, follows: bool) -> Option<OwnedFd> {
     let flags =
         OFlags::PATH | OFlags::CLOEXEC | if follows { OFlags::empty() } else { OFlags::NOFOLLOW };
-    openat2(top, path, flags, Mode::empty(), ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS)
-        .ok()
+    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+    // A rename or a mount anywhere on the host makes the kernel give up at a `..`.
+    let mut tries = (0..64).map(|_| openat2(top, path, flags, Mode::empty(), resolve));
+    tries.find(|it| !matches!(it, Err(rustix::io::Errno::AGAIN)))?.ok()
 }

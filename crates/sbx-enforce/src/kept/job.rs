@@ -149,7 +149,10 @@ impl Job {
             None => {}
         }
         match self.client.as_ref().filter(|it| is_ready(it.as_fd())).map(Channel::receive) {
-            Some(Ok((Request::Drain, pipes))) => self.drained.extend(pipes),
+            // A job can read its own output, so a pipe that was ready may be empty by then.
+            Some(Ok((Request::Drain, pipes))) => self
+                .drained
+                .extend(pipes.into_iter().filter(|it| rustix::io::ioctl_fionbio(it, true).is_ok())),
             Some(Ok((Request::Signal(signal), _))) => self.signal(signal),
             Some(Ok((Request::Resume { .. }, _))) => self.signal(Signal::SIGCONT as i32),
             Some(Ok((Request::Stop(signal), _))) => self.stop(signal),

@@ -1,6 +1,6 @@
 //! The command's view: an empty skeleton that the plan's entries are mounted on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -32,6 +32,8 @@ pub(crate) struct View {
     stand_ins: HashMap<Content, PathBuf>,
     /// How many names under [`MADE`] are taken.
     made: usize,
+    /// The mount points under [`HOST`] that are pins, and not the host's own.
+    pinned: HashSet<PathBuf>,
     /// The caller's umask, which the command gets back.
     pub umask: Mode,
 }
@@ -54,6 +56,7 @@ impl View {
                 root,
                 stand_ins: HashMap::new(),
                 made: 0,
+                pinned: HashSet::new(),
                 umask,
             })
         };
@@ -266,10 +269,21 @@ impl Cover for View {
     fn pin(&mut self, path: &Path) -> io::Result<()> {
         match mounting::open_if_there(&self.host, path)? {
             Some(target) if !mounting::is_mount_root(&target)? => {
+                self.pinned.insert(path.into());
                 mounting::attach(mounting::copy(&target, MountAttrFlags::empty())?, &target)
             }
             _ => Ok(()),
         }
+    }
+
+    fn unpin(&mut self, path: &Path) -> io::Result<()> {
+        // If the host has removed the folder, the pin has gone, and a run may have put a symlink there.
+        let is_mounted = |it| mounting::is_mount_root(it).unwrap_or(false);
+        if self.pinned.remove(path) && mounting::open(&self.host, path).is_ok_and(is_mounted) {
+            let inside = Path::new(HOST).join(path.strip_prefix("/").unwrap_or(path));
+            let _ = rustix::mount::unmount(&inside, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+        }
+        Ok(())
     }
 }
 

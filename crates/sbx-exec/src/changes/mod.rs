@@ -5,7 +5,7 @@ mod recorder;
 use std::path::{Path, PathBuf};
 
 use sbx_changes::Store;
-pub use sbx_changes::{Change, Difference, Phase, Version};
+pub use sbx_changes::{Change, Difference, Phase, Terms, Version};
 use sbx_policy::{Host, Options, Policy, Record, Scope, State, Swept};
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +91,9 @@ impl Changes {
         let host = Host::current();
         let Swept { mut notices, failures, .. } = tidy(&host, options);
         notices.extend(failures);
-        Ok(Self { scope: Scope::new(Policy::load(host, options)?, Vec::new())?, notices })
+        let policy = Policy::load(host, options)?;
+        crate::kept::cut_changes(policy.host().state(), policy.root());
+        Ok(Self { scope: Scope::new(policy, Vec::new())?, notices })
     }
 
     /// The change of the run `id`, or else the latest, among those in one of `phases`.
@@ -151,8 +153,8 @@ impl Changes {
         force: bool,
         progress: &dyn Fn(),
     ) -> Result<Swept, Error> {
-        // What an undo brings back is the user's own.
-        let record = (change.phase != Phase::Applied)
+        // What an undo brings back is the user's own, unless a background job may have planted it.
+        let record = (change.phase != Phase::Applied || change.terms.has_company)
             .then(|| Record::begin(&self.scope, &Report::new().id))
             .transpose()?;
         let (swapped, swept) = swap(&mut self.scope, change, force, progress, record, 0);
@@ -162,6 +164,11 @@ impl Changes {
 
 pub(crate) fn store(state: &State) -> Store {
     Store::at(state.path().join("changes"))
+}
+
+/// The terms of a change that is made under `policy`, outside a kept sandbox.
+pub(crate) fn terms(policy: &Policy) -> Terms {
+    Terms { max_age: policy.undo_bounds().0, has_company: false }
 }
 
 /// Completes what killed runs have left, before a policy is loaded for `options`.
@@ -218,8 +225,7 @@ pub(crate) fn prune(policy: &Policy, latest: &Change) {
     let (state, (age, size)) = (policy.host().state(), policy.undo_bounds());
     let store = store(state);
     if state.is_due("changes-pruned", std::time::Duration::from_secs(3600)) {
-        // Other roots may have wider bounds of their own.
-        store.roots().iter().for_each(|root| store.prune(root, age.saturating_mul(4), u64::MAX));
+        store.expire();
     } else if latest.size < size / 64 {
         return;
     }

@@ -4,11 +4,11 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sbx_changes::{Change, Draft, Intent, Saver, Store};
+use sbx_changes::{Change, Draft, Intent, Saver, Store, Terms};
 use sbx_enforce::{Backend, Overlay, Plan, Warner};
 use sbx_policy::{Record, Scope, Swept};
 
-use super::{prune, store, swap};
+use super::{prune, store, swap, terms};
 use crate::{Error, Report};
 
 /// Saves files as a broker warns of their change.
@@ -18,14 +18,15 @@ pub(crate) struct Saving(Arc<Mutex<Ledger>>);
 struct Ledger {
     store: Store,
     root: PathBuf,
+    terms: Terms,
     /// The id of the next change, if it is known.
     id: Option<String>,
     saver: Option<Saver>,
 }
 
 impl Saving {
-    pub fn new(store: Store, root: PathBuf, id: Option<String>) -> Self {
-        Self(Arc::new(Mutex::new(Ledger { store, root, id, saver: None })))
+    pub fn new(store: Store, root: PathBuf, terms: Terms, id: Option<String>) -> Self {
+        Self(Arc::new(Mutex::new(Ledger { store, root, terms, id, saver: None })))
     }
 
     /// Serves `warner` on a thread that ends with the broker.
@@ -40,9 +41,10 @@ impl Saving {
     }
 
     pub fn save(&self, path: &std::path::Path, intent: Intent) -> io::Result<()> {
-        let Ledger { store, root, id, saver } = &mut *self.lock();
+        let Ledger { store, root, terms, id, saver } = &mut *self.lock();
         if saver.is_none() && path.starts_with(&root) {
-            *saver = Some(store.saver(root, &id.take().unwrap_or_else(|| Report::new().id))?);
+            let id = id.take().unwrap_or_else(|| Report::new().id);
+            *saver = Some(store.saver(root, &id, *terms)?);
         }
         saver.as_mut().map_or(Ok(()), |saver| saver.save(path, intent))
     }
@@ -73,11 +75,14 @@ impl Recorder {
         Ok(match policy.setup().backend {
             _ if !policy.is_reversible() => None,
             Backend::Namespaces => {
-                let draft = store.overlay(root, id).map_err(sbx_changes::Error::from)?;
+                let draft =
+                    store.overlay(root, id, terms(policy)).map_err(sbx_changes::Error::from)?;
                 plan.overlay = Some(Overlay { tree: root.into(), folder: draft.folder().into() });
                 Some(Self::Overlay(draft.into()))
             }
-            _ => Some(Self::Saving(Saving::new(store, root.into(), Some(id.into())))),
+            _ => {
+                Some(Self::Saving(Saving::new(store, root.into(), terms(policy), Some(id.into()))))
+            }
         })
     }
 
@@ -104,11 +109,8 @@ impl Recorder {
                         swap(scope, &mut change, false, progress, Some(record), written);
                     return (Some(change), swapped.err(), swept);
                 }
-                // The root is as it was, so whatever is new in it is the user's.
-                recorded => {
-                    record.discard();
-                    (recorded, Swept::default())
-                }
+                // The root is as it was, so whatever is new in it is the user's. Other grants are not.
+                recorded => (recorded, record.sparing_root().sweep(scope, written)),
             },
             Self::Saving(saving) => {
                 let swept = record.sweep(scope, written);

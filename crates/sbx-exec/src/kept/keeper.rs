@@ -17,7 +17,7 @@ use sbx_proxy::Proxy;
 
 use super::protocol::{Ask, Charter, Failure, JOIN, STOP, Welcome};
 use crate::Error;
-use crate::changes::{self, Saving, Summary};
+use crate::changes::{self, Saving, Summary, Terms};
 
 /// Set only in the copy of the program that becomes a keeper.
 const KEEPER: &str = "__SBX_KEEPER";
@@ -106,8 +106,13 @@ impl Keeper {
     fn build(charter: &Charter) -> Result<Self, Error> {
         let Charter { home, setup, .. } = charter;
         let mut sandbox = Sandbox::prepare(setup, &charter.waived)?;
-        let saving =
-            Saving::new(changes::store(Host::current().state()), charter.root.clone().into(), None);
+        let terms = Terms { max_age: charter.undo_bounds.0, has_company: true };
+        let saving = Saving::new(
+            changes::store(Host::current().state()),
+            charter.root.clone().into(),
+            terms,
+            None,
+        );
         sandbox.take_warner().map_or(Ok(()), |warner| saving.heed(warner))?;
         let (proxy, proxy_port) = charter
             .doors
@@ -161,10 +166,14 @@ impl Keeper {
                 last_run = Instant::now();
             }
             let mut is_ready = ready[2..].iter();
-            let is_alone = runs.len() == 1;
+            let (count, is_alone) = (runs.len(), runs.len() == 1);
             runs.retain(|run| {
                 is_ready.next() != Some(&true) || self.answer(charter, run, is_alone).is_ok()
             });
+            if runs.is_empty() && count > 0 {
+                // The last run may have been killed before it could ask for this.
+                let _ = self.saving.cut(None);
+            }
             if ready[0] && matches!(self.sandbox.event(), Event::Finished(_)) {
                 break;
             } else if ready[1] {

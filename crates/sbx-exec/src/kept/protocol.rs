@@ -3,13 +3,15 @@
 //! A connection begins with one line. `stop` is understood by every release, and anything else
 //! must name the keeper's own.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use sbx_enforce::{Enforced, Plan, Protection, Setup};
+use sbx_enforce::{Channel, Enforced, Plan, Protection, Setup};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Home};
+use crate::changes::Summary;
 use crate::run::Doors;
 
 pub(super) const STOP: &[u8] = b"stop\n";
@@ -63,4 +65,12 @@ pub(super) enum Ask {
 /// Returns when the keeper has exited.
 pub(super) fn stop(mut keeper: &UnixStream) {
     let _ = keeper.write_all(STOP).and_then(|()| keeper.read(&mut [0]));
+}
+
+/// Returns when the keeper has ended the change that it is recording.
+pub(super) fn cut(mut keeper: UnixStream) -> io::Result<()> {
+    keeper.write_all(JOIN)?;
+    let keeper = Channel::from(OwnedFd::from(keeper));
+    keeper.receive::<Welcome>().and_then(|_| keeper.send(&Ask::Cut, &[]))?;
+    keeper.receive::<Result<Option<Summary>, String>>().map(drop)
 }

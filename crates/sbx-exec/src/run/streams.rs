@@ -78,6 +78,8 @@ pub(super) struct Relay {
 impl Relay {
     fn start(from: PipeReader, to: File) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
+        // The command can open the pipe for reading too, and take what was seen waiting.
+        rustix::io::ioctl_fionbio(&from, true)?;
         let copy = move || {
             let mut buffer = vec![0; 1 << 16];
             loop {
@@ -87,7 +89,7 @@ impl Relay {
                 // What is in the pipe now, and no more: a background job may never fall silent.
                 let mut waiting = (&from).take(rustix::io::ioctl_fionread(&from)?);
                 let is_last = !ready[1].revents().is_empty() || waiting.limit() == 0;
-                while let count @ 1.. = waiting.read(&mut buffer)? {
+                while let Ok(count @ 1..) = waiting.read(&mut buffer) {
                     write_all(&to, &buffer[..count])?;
                 }
                 if is_last {

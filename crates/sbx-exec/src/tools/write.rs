@@ -35,7 +35,12 @@ pub(super) fn change(
     let record = Record::begin(&scope, &id)?;
     let policy = scope.policy();
     let saving = policy.is_reversible().then(|| {
-        Saving::new(changes::store(policy.host().state()), policy.root().into(), Some(id.clone()))
+        Saving::new(
+            changes::store(policy.host().state()),
+            policy.root().into(),
+            changes::terms(policy),
+            Some(id.clone()),
+        )
     });
     let saved = saving.iter().try_for_each(|it| it.save(&place.real, Intent::Replace));
     let status = saved.and_then(|()| old.map(|file| file.metadata()).transpose());

@@ -26,6 +26,7 @@ pub struct Record {
     path: PathBuf,
     baseline: Baseline,
     lingers: bool,
+    spares_root: bool,
 }
 
 impl Record {
@@ -59,12 +60,19 @@ impl Record {
             Ok(file)
         };
         scope.caches.prepare(policy)?;
-        Ok(Self { file: create().map_err(Error::state(&path))?, path, baseline, lingers: false })
+        let file = create().map_err(Error::state(&path))?;
+        Ok(Self { file, path, baseline, lingers: false, spares_root: false })
     }
 
     /// Says that more of the run is about to arrive in the root, so that its end counts as not known.
     pub fn reopen(&self) {
         let _ = self.file.set_modified(UNIX_EPOCH);
+    }
+
+    /// Says that nothing of the run has reached the root, so that only other grants are swept.
+    #[must_use]
+    pub fn sparing_root(self) -> Self {
+        Self { spares_root: true, ..self }
     }
 
     /// Forgets a run in which nothing was executed.
@@ -86,6 +94,9 @@ impl Record {
     pub fn sweep(mut self, scope: &mut Scope, written: u64) -> Swept {
         let state = &scope.policy.host.state;
         self.baseline = Baseline::read(&self.file).unwrap_or(self.baseline);
+        if self.spares_root {
+            self.baseline.trees.retain(|tree| !tree.starts_with(&scope.policy.root));
+        }
         let mut swept = Sweep::run(state, &self.baseline, &mut scope.walker, None);
         scope.walker.save(state, &scope.policy.root);
         swept.notices.extend(index::mismatches(scope));

@@ -219,6 +219,10 @@ impl Cover for Map {
         self.learn(path);
         Ok(())
     }
+
+    fn unpin(&mut self, path: &Path) -> io::Result<()> {
+        self.uncover(path)
+    }
 }
 
 impl Table {

@@ -1,0 +1,91 @@
+//! From the log of a [`Saver`](crate::Saver) to an applied change.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::change::{Entry, Folder, StoredPath};
+use crate::saver::{LOG, PULSE, Saved};
+use crate::spot::{Attributes, Spot};
+use crate::stamp::{Stamp, are_identical};
+use crate::{Change, Phase};
+
+/// The topmost paths that were saved, with the numbers of their copies.
+#[derive(Default)]
+struct Tops<'a>(BTreeMap<&'a Path, usize>);
+
+impl Change {
+    /// Turns the log into entries. It can be done again after a kill. If that `is_late`, whatever
+    /// has changed since the run was last heard of counts as the host's.
+    pub(crate) fn read_log(&mut self, is_late: bool) -> io::Result<()> {
+        let file = self.home.join(LOG);
+        let last_heard = fs::metadata(&file).and_then(|it| it.modified()).ok().filter(|_| is_late);
+        let end = last_heard.and_then(|it| (it + PULSE).duration_since(UNIX_EPOCH).ok());
+        let log = fs::read(file).unwrap_or_default();
+        let log: Vec<Saved> =
+            log.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
+        let (root, versions) = (Spot::top(self.root())?, self.versions(0)?);
+
+        let mut tops = Tops::default();
+        for saved in log.iter().rev() {
+            if let Saved::Whole(path, number) = saved {
+                tops.add(&versions, &path.0, *number)?;
+            }
+        }
+        for saved in &log {
+            let Saved::Folder(path, other) = saved else { continue };
+            if let Some(inner) = tops.place_of(&path.0) {
+                let copy = versions.find(&inner)?.filter(|it| it.is_folder().unwrap_or(false));
+                copy.map_or(Ok(()), |it| it.set(*other))?;
+            } else {
+                let now = root.find(&path.0)?.map(|it| it.status()).transpose()?.flatten();
+                let has_mode = now.is_some_and(|it| Attributes::of(&it).mode != other.mode);
+                self.folders.push(Folder { path: path.clone(), other: *other, has_mode });
+            }
+        }
+        self.folders.sort_by(|a, b| b.path.0.cmp(&a.path.0));
+
+        for (path, number) in tops.0 {
+            let (was, is) = (versions.join(number.to_string())?, root.find(path)?);
+            if !are_identical(Some(&was), is.as_ref()) {
+                let Stamp { digest, changed: (seconds, nanos), .. } = Stamp::of(is.as_ref());
+                let is_runs =
+                    end.is_none_or(|it| Duration::new(seconds.max(0) as u64, nanos) <= it);
+                self.size += Stamp::size_of(&was);
+                let path = StoredPath(path.into());
+                self.entries.push(Entry { path, number, expected: is_runs.then_some(digest) });
+            }
+        }
+        (self.phase, self.time) = (Phase::Applied, SystemTime::now());
+        self.save()
+    }
+}
+
+impl<'a> Tops<'a> {
+    /// Adds a copy that was made before all the others. A folder that was saved late holds what had
+    /// changed in it by then, so the earlier version takes its place in there.
+    fn add(&mut self, versions: &Spot, path: &'a Path, number: usize) -> io::Result<()> {
+        let Some(inner) = self.place_of(path) else {
+            self.0.insert(path, number);
+            return Ok(());
+        };
+        let earlier = versions.join(number.to_string())?;
+        let done = earlier.sibling(format!("{number}.placed"));
+        if let Some(inner) = versions.find(&inner)?
+            && (earlier.exists()? || !done.exists()?)
+        {
+            inner.remove().and_then(|()| done.make_folder())?;
+            earlier.exists()?.then(|| earlier.move_to(&inner)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Where among the copies `path` is, if it lies in one.
+    fn place_of(&self, path: &Path) -> Option<PathBuf> {
+        path.ancestors().find_map(|above| {
+            Some(Path::new(&self.0.get(above)?.to_string()).join(path.strip_prefix(above).ok()?))
+        })
+    }
+}
