@@ -62,7 +62,7 @@ fn one(bench: &Bench, root: &Path, number: usize) -> Result<(), String> {
         _ => ("", "true", Some(0)),
     };
     let line = format!(
-        "sbx run --backend {backend} {flags} -c 'cat .env > $TMPDIR/x; setsid sleep 61 & {ending}'"
+        "sbx run --backend {backend} {flags} -c 'grep -r . > $TMPDIR/x; setsid sleep 61 & {ending}'"
     );
     let mut run =
         bench.command(root, &line).stderr(Stdio::null()).spawn().map_err(|it| it.to_string())?;

@@ -18,6 +18,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Action {
     /// Run a program or a script in the sandbox
     #[command(

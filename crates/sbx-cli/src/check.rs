@@ -31,7 +31,7 @@ pub struct CheckArgs {
     place: PlaceArgs,
 }
 
-/// The policy options that the gate depends on.
+// The policy options that the gate depends on. As rustdoc, this would become their commands' help.
 #[derive(Args)]
 pub struct PlaceArgs {
     /// The project's tree [default: as for `run`]

@@ -19,6 +19,7 @@ pub fn run(args: RunArgs) -> u8 {
     let options = Options::from(args.policy);
     let file = args.report.map(|path| ReportFile::open("--report", &path, &options)).transpose();
     let mut command = command_of(&args.command, options);
+    command.exits_after();
     if args.explain {
         command.explain();
     }

@@ -130,6 +130,11 @@ impl Sandbox {
         let _ = self.child.map(|child| waitpid(child, None));
     }
 
+    /// Like dropping it, for a process that is about to exit: no thread is started to reap init.
+    pub fn abandon(mut self) {
+        self.child = None;
+    }
+
     /// What holds for the command, if it starts at all.
     pub fn enforced(&self) -> &Enforced {
         &self.enforced

@@ -24,6 +24,7 @@ pub struct Command {
     pub(crate) options: Options,
     pub(crate) stdio: [Option<Stdio>; 3],
     pub(crate) attached: bool,
+    pub(crate) is_last: bool,
     pub(crate) listener: Option<Listener>,
     pub(crate) session: Option<Session>,
     pub(crate) cost: Cost,
@@ -78,6 +79,7 @@ impl Command {
             options: Options::default(),
             stdio: [None, None, None],
             attached: false,
+            is_last: false,
             listener: None,
             session: None,
             cost: Cost::default(),
@@ -323,6 +325,12 @@ impl Command {
     /// This is for [`Self::status`] and [`Self::output`] in a program with one thread.
     pub fn attach(&mut self) -> &mut Self {
         self.attached = true;
+        self
+    }
+
+    /// Says that this process exits right after the run. That saves starting a thread to reap init.
+    pub fn exits_after(&mut self) -> &mut Self {
+        self.is_last = true;
         self
     }
 

@@ -7,7 +7,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use libc::{BPF_ABS, BPF_JA, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 use seccompiler::{BackendError, BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, sock_filter};
 
@@ -119,15 +119,16 @@ fn assemble(stages: impl Iterator<Item = (u32, Vec<Case>)>) -> Result<BpfProgram
     // are joined: where one would allow the call, it jumps to the next.
     let allow = instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW);
     let placeholder = instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_TRAP);
+    let load_number = instruction(BPF_LD | BPF_W | BPF_ABS, 0);
     let mut program = BpfProgram::new();
     for (verdict, cases) in stages {
+        let (always, sometimes): (Vec<_>, Vec<_>) =
+            cases.into_iter().partition(|it| it.1.is_empty());
         let mut calls: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
-        for (number, when) in cases {
-            let rules = calls.entry(number.into()).or_default();
-            if !when.is_empty() {
-                let conditions = when.iter().map(|condition| condition.compile());
-                rules.push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
-            }
+        for (number, when) in sometimes {
+            let conditions = when.iter().map(|condition| condition.compile());
+            let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
+            calls.entry(number.into()).or_default().push(rule);
         }
         let arch = std::env::consts::ARCH.try_into()?;
         let part = SeccompFilter::new(calls, SeccompAction::Allow, SeccompAction::Trap, arch)?;
@@ -138,9 +139,22 @@ fn assemble(stages: impl Iterator<Item = (u32, Vec<Case>)>) -> Result<BpfProgram
             _ if step == placeholder => instruction(BPF_RET | BPF_K, verdict),
             _ => step,
         }));
+        // The kernel's time to install a filter grows with its length. So a call that has no
+        // conditions gets one instruction, where seccompiler would give it five.
+        for group in always.chunks(u8::MAX.into()) {
+            program.push(load_number.clone());
+            program.extend(group.iter().zip((1..=group.len() as u8).rev()).map(
+                |((number, _), jt)| sock_filter {
+                    jt,
+                    ..instruction(BPF_JMP | BPF_JEQ | BPF_K, *number)
+                },
+            ));
+            program
+                .extend([instruction(BPF_JMP | BPF_JA, 1), instruction(BPF_RET | BPF_K, verdict)]);
+        }
     }
     program.extend([
-        instruction(BPF_LD | BPF_W | BPF_ABS, 0),
+        load_number,
         sock_filter { jf: 1, ..instruction(BPF_JMP | BPF_JGT | BPF_K, LAST_KNOWN) },
         instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs()),
         allow,

@@ -12,7 +12,7 @@ use super::cgroup::Cgroup;
 use super::draft::Draft;
 use super::joined::Joined;
 use super::signals::Signals;
-use super::streams::{Streams, hand_over};
+use super::streams::{Relay, Streams, hand_over};
 use super::terminal::Terminal;
 use super::{Doors, Run, admission};
 use crate::changes::{self, Recorder};
@@ -169,12 +169,16 @@ impl Run {
             }
         };
         debug!(mounts = plan.mounts.len(), pins = plan.pins.len(), "sent the plan");
+        let joined = link.take().zip(kept).map(|(link, (outputs, folder))| {
+            // These start while the program is being loaded.
+            let lost = |cause| draft.notice(&format!("cannot pass the output on: {cause}"));
+            let (relays, failures): (Vec<_>, Vec<_>) =
+                outputs.into_iter().map(Relay::start).partition(Result::is_ok);
+            failures.into_iter().filter_map(Result::err).for_each(lost);
+            Joined { link, relays: relays.into_iter().flatten().collect(), folder }
+        });
         Ok(Self {
-            joined: link.take().zip(kept).map(|(link, (relays, folder))| Joined {
-                link,
-                relays,
-                folder,
-            }),
+            joined,
             // A stream that was given by descriptor must close with the run's last process.
             command: Command { stdio: Default::default(), ..command.clone() },
             pipes: streams.pipes,

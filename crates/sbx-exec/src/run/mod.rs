@@ -185,6 +185,9 @@ impl Run {
             }
         };
         admission::log(scope.policy(), &self.command, result.as_ref());
+        if self.command.is_last {
+            sandbox.abandon();
+        }
         result
     }
 }

@@ -35,8 +35,9 @@ impl Streams {
     }
 
     /// Puts pipes between the command and the caller's output, and takes away a terminal as input,
-    /// so that a background job which outlives the run holds nothing of the caller's.
-    pub fn insulate(&mut self, scope: &Scope) -> io::Result<Vec<Relay>> {
+    /// so that a background job which outlives the run holds nothing of the caller's. Each pipe
+    /// comes with the stream that a [`Relay`] must copy it to.
+    pub fn insulate(&mut self, scope: &Scope) -> io::Result<Vec<(PipeReader, File)>> {
         if self.theirs[0].is_terminal() {
             self.theirs[0] = File::open("/dev/null")?.into();
         }
@@ -52,7 +53,7 @@ impl Streams {
             let (reader, writer) = io::pipe()?;
             let target =
                 std::mem::replace(&mut self.theirs[number], hand_over(writer.into(), scope));
-            relays.push(Relay::start(reader, target.into())?);
+            relays.push((reader, target.into()));
         }
         Ok(relays)
     }
@@ -76,7 +77,7 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    fn start(from: PipeReader, to: File) -> io::Result<Self> {
+    pub fn start((from, to): (PipeReader, File)) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
         // The command can open the pipe for reading too, and take what was seen waiting.
         rustix::io::ioctl_fionbio(&from, true)?;

@@ -8,7 +8,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::FileType;
@@ -26,6 +27,10 @@ const CLOCK_STEP: Duration = Duration::from_secs(2);
 
 /// Fewer fresh listings than this are quicker to make again than to save.
 const WORTH_SAVING: usize = 32;
+
+/// How many folders are worth a thread, and how many threads are worth having.
+const SHARE: usize = 128;
+const MAX_THREADS: usize = 4;
 
 /// File systems whose change times this kernel keeps itself: ext4, XFS, Btrfs, tmpfs, overlayfs,
 /// F2FS and ZFS. Those of a network or a virtual machine's share may lag.
@@ -81,21 +86,32 @@ impl Listings {
         }
     }
 
-    /// The listing of the folder at the real `path`.
-    pub fn get(&mut self, path: &Path) -> io::Result<&Listing> {
-        let is_current = match self.known.get_mut(path.as_os_str()) {
-            Some(known) if known.version.is_some() => {
-                known.is_used = known.version == Some(version(&fs::symlink_metadata(path)?));
-                known.is_used
+    /// Brings the listings of the folders at the real `paths` up to date, and says which have one.
+    pub fn refresh(&mut self, paths: &[PathBuf]) -> Vec<io::Result<()>> {
+        let changes = in_parallel(paths, |path| self.change_of(path));
+        let note = |(path, change): (&PathBuf, io::Result<Option<Box<Listing>>>)| {
+            if let Some(listing) = change? {
+                self.fresh += usize::from(listing.version.is_some());
+                self.known.insert(path.into(), *listing);
+            } else if let Some(known) = self.known.get_mut(path.as_os_str()) {
+                known.is_used = true;
             }
-            _ => false,
+            Ok(())
         };
-        if !is_current {
-            let listing = self.list(path)?;
-            self.fresh += usize::from(listing.version.is_some());
-            self.known.insert(path.into(), listing);
+        paths.iter().zip(changes).map(note).collect()
+    }
+
+    /// The listing of a folder that has just been refreshed.
+    pub fn of(&self, path: &Path) -> &Listing {
+        &self.known[path.as_os_str()]
+    }
+
+    /// A new listing, unless the known one is current.
+    fn change_of(&self, path: &Path) -> io::Result<Option<Box<Listing>>> {
+        match self.known.get(path.as_os_str()).and_then(|known| known.version) {
+            Some(known) if known == version(&fs::symlink_metadata(path)?) => Ok(None),
+            _ => self.list(path).map(|listing| Some(listing.into())),
         }
-        Ok(&self.known[path.as_os_str()])
     }
 
     fn list(&self, path: &Path) -> io::Result<Listing> {
@@ -120,6 +136,25 @@ impl Listings {
         })?;
         Ok(listing)
     }
+}
+
+/// Maps `paths` in order, on several threads if they are many.
+fn in_parallel<T: Send>(paths: &[PathBuf], work: impl Fn(&Path) -> T + Sync) -> Vec<T> {
+    let all = |part: &[PathBuf]| part.iter().map(|path| work(path)).collect::<Vec<_>>();
+    if paths.len() < 2 * SHARE {
+        return all(paths);
+    }
+    let threads = thread::available_parallelism().map_or(1, |it| it.get().min(MAX_THREADS));
+    let (own, rest) = paths.split_at(paths.len().div_ceil(threads).max(SHARE));
+    thread::scope(|scope| {
+        let start = |part| (part, thread::Builder::new().spawn_scoped(scope, move || all(part)));
+        let others: Vec<_> = rest.chunks(own.len()).map(start).collect();
+        let mut results = all(own);
+        for (part, thread) in others {
+            results.extend(thread.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| all(part)));
+        }
+        results
+    })
 }
 
 fn version(status: &Metadata) -> (u64, u64, SystemTime) {

@@ -17,6 +17,9 @@ pub(crate) const MAX_PATH: usize = 3700;
 
 const SAVED: &str = "listings";
 
+/// How many folders are listed at a time.
+const BATCH: usize = 2048;
+
 /// What a walk found. All paths are real, up to their last name.
 #[derive(Debug, Default)]
 pub(crate) struct Found {
@@ -82,59 +85,70 @@ impl Walker {
             found.hits.extend(top.ancestors().filter(is_hit).map(PathBuf::from));
             pending.push(top.clone());
         }
-        while let Some(path) = pending.pop() {
-            if path.as_os_str().len() > MAX_PATH {
-                found.closed.push(path);
-                continue;
-            }
-            let listing = match self.listings.get(&path) {
-                Ok(listing) => listing,
-                Err(error) if is_gone(&error) => continue,
-                Err(_) => {
-                    found.closed.push(path);
-                    continue;
-                }
-            };
-            found.hits.extend(listing.hits.iter().map(|name| path.join(name)));
-            found.sockets.extend(listing.sockets.iter().map(|name| path.join(name)));
-            if listing.has_dot_git {
-                found.checkouts.insert(path.clone());
-            }
-            let is_git_dir = listing.marks.is_git_dir() || path.ends_with(".git");
-            if is_git_dir {
-                found.git_dirs.insert(path.clone());
-            }
-            let is_below_dot_git = || path.iter().any(|part| part == ".git");
-            if !listing.links.is_empty() {
-                // A bare layout may share its folder with a project, whose symlinks are its own.
-                let is_gits = |above: &Path| {
-                    ["logs", "refs", "info", "rebase-merge", "rebase-apply", "sequencer"]
-                        .iter()
-                        .any(|it| above.ends_with(it))
-                        && above.parent().is_some_and(|it| found.git_dirs.contains(it))
-                };
-                if is_git_dir || is_below_dot_git() || path.ancestors().any(is_gits) {
-                    found.git_links.extend(listing.links.iter().map(|name| path.join(name)));
-                }
-            }
-            for name in &listing.folders {
-                let folder = path.join(name);
-                // By name only: a run could plant git's layout beside a folder of secrets.
-                let is_store = is_git_dir && name == "objects";
-                if is_store && is_below_dot_git() {
-                    continue;
-                }
-                let is_bare_store = is_store && path.extension().is_some_and(|it| it == "git");
-                // Below `.git`, `target` is the name of a submodule or a worktree.
-                let is_dependency = self.skip.contains(name) && !is_below_dot_git();
-                if is_dependency || (is_bare_store && !self.skip.is_empty()) {
-                    found.skipped.push(folder);
-                } else if !tops.iter().chain([&self.avoid]).any(|it| it.as_os_str() == folder) {
-                    pending.push(folder);
+        while !pending.is_empty() {
+            let batch = pending.split_off(pending.len().saturating_sub(BATCH));
+            let (batch, deep): (Vec<_>, _) =
+                batch.into_iter().partition(|it| it.as_os_str().len() <= MAX_PATH);
+            found.closed.extend(deep);
+            let refreshed = self.listings.refresh(&batch);
+            for (path, refreshed) in batch.into_iter().zip(refreshed) {
+                match refreshed {
+                    Ok(()) => self.visit(path, tops, &mut found, &mut pending),
+                    Err(error) if is_gone(&error) => {}
+                    Err(_) => found.closed.push(path),
                 }
             }
         }
         found
+    }
+
+    /// Adds what the folder at `path` holds to `found`, and its own folders to `pending`.
+    fn visit(
+        &self,
+        path: PathBuf,
+        tops: &[PathBuf],
+        found: &mut Found,
+        pending: &mut Vec<PathBuf>,
+    ) {
+        let listing = self.listings.of(&path);
+        found.hits.extend(listing.hits.iter().map(|name| path.join(name)));
+        found.sockets.extend(listing.sockets.iter().map(|name| path.join(name)));
+        if listing.has_dot_git {
+            found.checkouts.insert(path.clone());
+        }
+        let is_git_dir = listing.marks.is_git_dir() || path.ends_with(".git");
+        if is_git_dir {
+            found.git_dirs.insert(path.clone());
+        }
+        let is_below_dot_git = || path.iter().any(|part| part == ".git");
+        if !listing.links.is_empty() {
+            // A bare layout may share its folder with a project, whose symlinks are its own.
+            let is_gits = |above: &Path| {
+                ["logs", "refs", "info", "rebase-merge", "rebase-apply", "sequencer"]
+                    .iter()
+                    .any(|it| above.ends_with(it))
+                    && above.parent().is_some_and(|it| found.git_dirs.contains(it))
+            };
+            if is_git_dir || is_below_dot_git() || path.ancestors().any(is_gits) {
+                found.git_links.extend(listing.links.iter().map(|name| path.join(name)));
+            }
+        }
+        for name in &listing.folders {
+            let folder = path.join(name);
+            // By name only: a run could plant git's layout beside a folder of secrets.
+            let is_store = is_git_dir && name == "objects";
+            if is_store && is_below_dot_git() {
+                continue;
+            }
+            let is_bare_store = is_store && path.extension().is_some_and(|it| it == "git");
+            // Below `.git`, `target` is the name of a submodule or a worktree.
+            let is_dependency = self.skip.contains(name) && !is_below_dot_git();
+            if is_dependency || (is_bare_store && !self.skip.is_empty()) {
+                found.skipped.push(folder);
+            } else if !tops.iter().chain([&self.avoid]).any(|it| it.as_os_str() == folder) {
+                pending.push(folder);
+            }
+        }
     }
 
     fn is_trigger(&self, name: &OsStr) -> bool {
