@@ -32,6 +32,7 @@ fn reports_of_every_kind_match() {
     let cases = [
         ("cancelled", waiting.finish()),
         ("exited", s.run_with(&["--json"], "seq 5000; git config a.b c")),
+        ("exited", s.run_with(&["--json", "--undoable"], "echo > new; rm README")),
         ("signaled", s.run_with(&["--json"], "kill -KILL $$")),
         ("timed_out", s.run_with(&["--json", "--timeout", "100ms"], "sleep 600")),
         ("memory_limit", s.run_with(&["--json", "--memory", "32M"], "sbx-probe hold 64 60")),

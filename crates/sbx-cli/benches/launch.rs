@@ -1,6 +1,7 @@
 //! Launch time and memory beside bubblewrap, sandlock, ripgrep and no sandbox, all taking turns.
 //!
-//! `cargo bench -p sbx-cli --bench launch` needs `bwrap`, `sandlock`, `rg` and git on `PATH`.
+//! `cargo bench -p sbx-cli --bench launch` needs `bwrap`, `sandlock`, `rg` and git on `PATH`, and
+//! root to read the memory of init.
 //! With `-- million` it also measures a root of a million files.
 
 mod common;

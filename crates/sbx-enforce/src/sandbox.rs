@@ -94,13 +94,14 @@ impl Sandbox {
     }
 
     /// A handle for one run in a kept sandbox that enforces this. The holder of that sandbox must
-    /// [admit](Self::admit) the descriptor.
+    /// [admit](Self::admit) the descriptor. `explain` must be that of the plan to come.
     ///
     /// # Errors
     ///
     /// Fails if there is no descriptor to be had.
-    pub fn joining(enforced: Enforced) -> Result<(Self, OwnedFd), Error> {
+    pub fn joining(enforced: Enforced, explain: bool) -> Result<(Self, OwnedFd), Error> {
         let (channel, theirs) = Channel::pair().step("create a socket pair")?;
+        channel.send(&explain, &[]).step("reach the sandbox")?;
         Ok((
             Self {
                 channel,

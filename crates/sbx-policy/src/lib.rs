@@ -36,6 +36,7 @@ mod view;
 pub use config::doors::Doors;
 pub use config::expand::escape_glob;
 pub use config::gate::{GateLine, GatePolicy, GateSetting, Standing};
+pub use config::layers::is_built_in;
 pub use config::review::{Cost, Need, ReviewPolicy};
 pub use config::setting::{Origin, Setting};
 pub use config::trust::{Trusted, trust};

@@ -14,9 +14,6 @@ use crate::args::{Cli, PolicyArgs};
 /// The options whose value depends on the call.
 const DECIDED_HERE: [&str; 4] = ["root", "cwd", "timeout", "non-interactive"];
 
-/// The values of `--profile` that are no file. Looking for the file would let a run plant one.
-const BUILT_IN: [&str; 7] = ["workspace", "read-only", "ci", "strict", "claude", "codex", "gemini"];
-
 /// The command that replaces the call's. The relative paths of `options` start at `project`.
 pub fn wrap(
     shell: &Shell,
@@ -92,7 +89,8 @@ fn passed_on(project: &Path) -> Result<Vec<OsString>, Failure> {
         }
         let takes_paths = option.get_value_parser().type_id() == value_parser!(PathBuf).type_id();
         for value in given.get_raw(id).into_iter().flatten() {
-            if takes_paths || name == "profile" && !BUILT_IN.iter().any(|known| value == *known) {
+            // A built-in profile stays a name. Looking for a file would let a run plant one.
+            if takes_paths || name == "profile" && !sbx::policy::is_built_in(value) {
                 words.extend([flag.clone(), project.join(value).into()]);
             } else if value.as_encoded_bytes().starts_with(b"-") {
                 words.push([&flag, value].join(OsStr::new("=")));

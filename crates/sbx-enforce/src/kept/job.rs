@@ -7,6 +7,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use super::Session;
+use super::arrival::{Arrival, Processes};
 use crate::attempt::Notes;
 use crate::channel::Channel;
 use crate::command::Waiting;
@@ -40,12 +41,15 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// Starts the run that `client` asks for. If that fails, the client is told why.
-    pub fn start(session: &mut Session<'_>, client: Channel) -> Result<Option<Self>, Error> {
+    /// Starts the run whose plan has come. If that fails, the client is told why.
+    pub fn start(
+        session: &mut Session<'_>,
+        Arrival { client, processes }: Arrival,
+    ) -> Result<Option<Self>, Error> {
         let Ok(order) = Order::receive(&client) else { return Ok(None) };
         // If a guard cannot be put in place, what lingers must not go on either.
         let updated = session.guards.update(&order.plan);
-        match updated.clone().and_then(|()| Self::launch(session, order)) {
+        match updated.clone().and_then(|()| Self::launch(session, order, processes?)) {
             Ok(job) => {
                 let _ = client.send(&Event::Ready, &[]);
                 Ok(Some(Self { client: Some(client), ..job }))
@@ -57,23 +61,13 @@ impl Job {
         }
     }
 
-    fn launch(session: &mut Session<'_>, order: Order) -> Result<Self, Error> {
+    fn launch(
+        session: &mut Session<'_>,
+        order: Order,
+        processes: Processes,
+    ) -> Result<Self, Error> {
+        let Processes { reports, command: channel, is_watched } = processes;
         let is_own_view = matches!(session.tree, Tree::Namespace { .. });
-        let is_watched = order.plan.explain && is_own_view && !session.unobserved;
-        let pair = || {
-            Channel::pair()
-                .map(|(ours, theirs)| (ours.impatient(), theirs))
-                .step("create a socket pair")
-        };
-        let ((reports, for_runner), (channel, for_command)) = (pair()?, pair()?);
-        // A run may have stopped it.
-        let _ = kill(session.nursery.pid, Signal::SIGCONT);
-        session
-            .nursery
-            .channel
-            .send(&is_watched, &[for_runner.as_fd(), for_command.as_fd()])
-            .step("reach the nursery")?;
-        drop((for_runner, for_command));
         let ((runner, command), _): ((i32, i32), _) =
             reports.receive().step("hear from the runner")?;
 

@@ -10,6 +10,7 @@
 //! Each run has a channel of its own to init, and speaks on it as the host of a sandbox of its own
 //! would. Init keeps the timeouts, and kills whatever is not below a runner.
 
+mod arrival;
 mod job;
 mod nursery;
 
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{WaitOptions, wait};
 
+use self::arrival::Arrival;
 use self::job::Job;
 pub(crate) use self::nursery::nurse;
 use crate::attempt::Notes;
@@ -43,6 +45,7 @@ struct Session<'a> {
     notes: Notes,
     counters: Vec<File>,
     unobserved: bool,
+    arrivals: Vec<Arrival>,
 }
 
 /// Serves runs until the host hangs up.
@@ -56,7 +59,9 @@ pub(crate) fn serve(
     let counters = process.release(&order)?.into_iter().map(File::from).collect();
     let nursery = Waiting { channel: process.channel.impatient(), ..process };
     host.send(&Event::Ready, &[]).step("reach the host")?;
-    let mut session = Session { host, setup, nursery, guards, tree, notes, counters, unobserved };
+    let arrivals = Vec::new();
+    let mut session =
+        Session { host, setup, nursery, guards, tree, notes, counters, unobserved, arrivals };
     let (mut jobs, mut meter) = (Vec::new(), Meter::of(&order.plan));
     let why = loop {
         let stepped = session.step(&mut jobs, &children, meter.as_ref().map(Meter::rest));
@@ -87,7 +92,8 @@ impl Session<'_> {
             .min();
         let own = [self.host.as_fd(), children.as_fd(), self.nursery.channel.as_fd()]
             .into_iter()
-            .chain(self.guards.fd());
+            .chain(self.guards.fd())
+            .chain(self.arrivals.iter().map(|it| it.client.as_fd()));
         let sources: Vec<_> = own.chain(jobs.iter().flat_map(Job::sources)).collect();
         let mut polled: Vec<_> = sources.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let patience = patience.and_then(|time| Timespec::try_from(time).ok());
@@ -122,13 +128,19 @@ impl Session<'_> {
             self.kill_strays()?;
             job.witness.close();
         }
+        let planned: Vec<_> =
+            self.arrivals.extract_if(.., |it| is_ready(it.client.as_fd())).collect();
+        for arrival in planned {
+            jobs.extend(Job::start(self, arrival)?);
+        }
         if is_ready(self.host.as_fd()) {
             let heard = self
                 .host
                 .receive()
                 .map_err(|_| Error::step("keep the sandbox", "it was stopped"))?;
             if let (Request::Join, Some(client)) = (heard.0, heard.1.into_iter().next()) {
-                jobs.extend(Job::start(self, Channel::from(client).impatient())?);
+                let arrival = Arrival::greet(self, Channel::from(client).impatient());
+                self.arrivals.extend(arrival);
             }
         }
         Ok(())

@@ -27,6 +27,8 @@ pub(crate) struct Link {
     token: String,
     /// Whether an earlier sandbox of this id has ended without being asked to.
     pub was_lost: bool,
+    /// The way in, once it has been asked for.
+    admitted: Option<Sandbox>,
 }
 
 impl Link {
@@ -34,8 +36,15 @@ impl Link {
     pub fn open(keep: &Keep, policy: &Policy) -> Result<Self, Error> {
         let state = policy.host().state();
         let (home, token) = (Home::new(state, &keep.id), Report::new().id.split_off(12));
-        let mut link =
-            Self { keep: keep.clone(), home, keeper: None, turn: None, token, was_lost: false };
+        let mut link = Self {
+            keep: keep.clone(),
+            home,
+            keeper: None,
+            turn: None,
+            token,
+            was_lost: false,
+            admitted: None,
+        };
         if !link.connect()? {
             let lock = state.folder(FOLDER)?.join("starting");
             let turn = File::options().append(true).create(true).mode(0o600).open(&lock);
@@ -71,6 +80,16 @@ impl Link {
 
     pub fn token(&self) -> &str {
         self.keeper.as_ref().map_or(&self.token, |(_, welcome)| &welcome.token)
+    }
+
+    /// Has the sandbox, if that exists, make the processes of the run `id` ready.
+    pub fn knock(&mut self, id: &str, explain: bool) -> Result<(), Error> {
+        if let (Some((keeper, welcome)), None) = (&self.keeper, &self.admitted) {
+            let (sandbox, socket) = Sandbox::joining(welcome.enforced.clone(), explain)?;
+            let sent = keeper.send(&Ask::Admit(id.into()), &[socket.as_fd()]);
+            self.admitted = sent.is_ok().then_some(sandbox);
+        }
+        Ok(())
     }
 
     /// Joins the sandbox, after starting it from `plan` if need be. Returns the proxy's port too.
@@ -114,16 +133,15 @@ impl Link {
             self.connect()?;
             self.turn = None;
         }
+        self.knock(run, plan.explain)?;
         let gone = || {
             Error::Kept(format!(
                 "the kept sandbox `{}` has just ended; run this again",
                 self.keep.id
             ))
         };
-        let (keeper, welcome) = self.keeper.as_ref().ok_or_else(gone)?;
-        let (sandbox, socket) = Sandbox::joining(welcome.enforced.clone())?;
-        keeper.send(&Ask::Admit(run.into()), &[socket.as_fd()]).map_err(|_| gone())?;
-        Ok((sandbox, welcome.proxy_port))
+        let port = self.keeper.as_ref().and_then(|(_, welcome)| welcome.proxy_port);
+        Ok((self.admitted.take().ok_or_else(gone)?, port))
     }
 
     /// What the proxy has refused since any run last asked.

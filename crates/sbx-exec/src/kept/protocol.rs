@@ -15,7 +15,7 @@ use crate::changes::Summary;
 use crate::run::Doors;
 
 pub(super) const STOP: &[u8] = b"stop\n";
-pub(super) const JOIN: &[u8] = concat!("join 1 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+pub(super) const JOIN: &[u8] = concat!("join 2 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
 
 /// All that a keeper is told when it starts.
 #[derive(Serialize, Deserialize)]

@@ -78,6 +78,7 @@ impl Run {
     ) -> Result<Self, Error> {
         if let Some(link) = link {
             policy = policy.kept_as(link.token());
+            link.knock(&draft.report.id, command.explain)?;
         }
         let doors = Doors::of(&policy, command.learns)?;
         let setup = Setup { porter: doors.is_some(), explain: command.explain, ..policy.setup() };

@@ -26,6 +26,11 @@ const PROFILES: [(&str, &str); 7] = [
     ("gemini", include_str!("../../profiles/gemini.toml")),
 ];
 
+/// Whether `name` is that of a built-in profile, and so never means a file.
+pub fn is_built_in(name: &std::ffi::OsStr) -> bool {
+    PROFILES.iter().any(|(known, _)| name == *known)
+}
+
 /// A policy file on disk.
 pub(super) struct File {
     /// As it was named.

@@ -5,11 +5,13 @@
 //! busy/ROOT.RUN locked while that change is recorded or swapped; if it is not, that was cut short
 //! ```
 
+mod bounds;
+mod recovery;
+
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, chown};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
@@ -163,54 +165,6 @@ impl Store {
         Ok(swapped?)
     }
 
-    /// Completes what a killed sbx left, in any root. Returns one line for each such change.
-    pub fn recover(&self) -> Vec<String> {
-        let marks = fs::read_dir(self.0.join(BUSY)).into_iter().flatten().flatten();
-        let recover = |mark: fs::DirEntry| {
-            let file = File::open(mark.path()).ok().filter(|it| {
-                it.try_lock().is_ok() && it.metadata().is_ok_and(|it| it.nlink() > 0)
-            })?;
-            let name = mark.file_name().into_string().ok()?;
-            let (root, id) = name.split_once('.').filter(|(root, _)| !root.is_empty())?;
-            let outcome = complete(&self.0.join(root).join(id), Busy(mark.path(), file));
-            let text = outcome
-                .unwrap_or_else(|cause| Some(format!("it cannot be completed yet: {cause}")))?;
-            Some(format!("the change {id} was cut short; {text}"))
-        };
-        marks.filter_map(recover).collect()
-    }
-
-    /// Removes the changes of `root` that are older than `age`, and the oldest of the rest until
-    /// they fit in `size`. Undone ones go first. The latest stays, as do the latest applied one and
-    /// those that are staged.
-    pub fn prune(&self, root: &Path, age: Duration, size: u64) {
-        let mut changes = self.list(root).unwrap_or_default();
-        let latest = changes.last().map(|it| it.id.clone());
-        changes.reverse();
-        changes.sort_by_key(|it| it.phase != Phase::Applied);
-        let mut total = 0;
-        for (rank, change) in changes.into_iter().enumerate() {
-            let is_staged = change.phase == Phase::Staged;
-            total += if is_staged { 0 } else { change.size };
-            let is_spared = rank == 0 || is_staged || Some(&change.id) == latest.as_ref();
-            if (total > size && !is_spared) || is_older(&change, age) {
-                let _ = change.swap.is_none().then(|| change.discard());
-            }
-        }
-    }
-
-    /// Removes the changes of any root that have outlived their own [terms](Terms::max_age).
-    pub fn expire(&self) {
-        let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-        let homes = within(&self.0).flat_map(|root| within(&root.path()).collect::<Vec<_>>());
-        for change in homes.flat_map(|it| Change::load(&it.path())) {
-            let is_over = matches!(change.phase, Phase::Staged | Phase::Applied | Phase::Undone);
-            if is_over && change.swap.is_none() && is_older(&change, change.terms.max_age) {
-                let _ = change.discard();
-            }
-        }
-    }
-
     fn of_root(&self, root: &Path) -> PathBuf {
         let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
         self.0.join(digest[..8].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
@@ -233,49 +187,6 @@ impl Store {
         let file = File::options().append(true).create(true).mode(0o600).open(&draft)?;
         file.lock().and_then(|()| fs::rename(draft, &path)).map(|()| Busy(path, file))
     }
-}
-
-fn is_older(change: &Change, age: Duration) -> bool {
-    change.time.elapsed().is_ok_and(|it| it > age)
-}
-
-/// Returns what became of the change, if that is worth saying.
-fn complete(home: &Path, busy: Busy) -> io::Result<Option<String>> {
-    let mut change = match Change::load(home) {
-        Err(cause) if is_absent(&cause) => {
-            return remove(home).and_then(|()| busy.release()).map(|()| None);
-        }
-        change => change?,
-    };
-    if !change.root().exists() {
-        return busy.release().map(|()| None);
-    } else if change.swap.is_some() {
-        let edited = change.late_conflicts()?;
-        if !change.resume_swap()? {
-            return busy.release().map(|()| Some("rolled it back".into()));
-        }
-        change.finish_root().and_then(|()| change.settle()).and_then(|()| busy.release())?;
-        let back = if change.phase == Phase::Applied { "undo" } else { "apply" };
-        return Ok(Some(match edited.is_empty() {
-            true => "finished it".into(),
-            false => format!(
-                "finished it, which replaced later edits to {}; `sbx {back} {}` brings them back",
-                crate::name(&edited),
-                change.id
-            ),
-        }));
-    } else if change.generation > 0 || (change.phase == Phase::Applied) {
-        return busy.release().map(|()| None);
-    }
-    let phase = Draft { change, busy }.complete(true)?.map(|it| it.phase);
-    Ok(phase.map(|it| {
-        if it == Phase::Staged {
-            "what it had done is staged, for `sbx diff` and `sbx apply`"
-        } else {
-            "`sbx undo` takes it back"
-        }
-        .into()
-    }))
 }
 
 pub(crate) fn remove(home: &Path) -> io::Result<()> {

@@ -1,9 +1,12 @@
 //! The settings of all layers, combined. Nothing here depends on what the root contains.
 
-use std::collections::BTreeSet;
+mod apply;
+mod fingerprint;
+mod widening;
+
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sbx_enforce::{Backend, Identity, Limits, Network, Protection, Setup};
@@ -11,7 +14,7 @@ use sbx_enforce::{Backend, Identity, Limits, Network, Protection, Setup};
 use crate::config::layers;
 use crate::environment::EnvRules;
 use crate::own_state::OwnState;
-use crate::pattern::{Effect, Pattern, Patterns};
+use crate::pattern::Patterns;
 use crate::{
     Doors, Error, GateLine, GatePolicy, Host, Origin, ReviewPolicy, Setting, parse_backend,
     resolve, root,
@@ -304,48 +307,6 @@ impl Policy {
         self.keep_idle
     }
 
-    /// A digest of each part that all runs of a kept sandbox must agree on, by its name.
-    pub fn fingerprint(&self) -> Vec<(String, String)> {
-        let paths = |all: &[(PathBuf, Origin)]| {
-            let real = all.iter().map(|(path, _)| resolve(path).map_or(path.clone(), |it| it.path));
-            format!("{:?}", real.collect::<BTreeSet<_>>())
-        };
-        let patterns = |all: &Patterns| {
-            format!(
-                "{:?}",
-                all.0.iter().map(|it| (&it.text, it.effect, &it.base)).collect::<Vec<_>>()
-            )
-        };
-        let Doors { hosts, ports, published, .. } = &self.doors;
-        let hosts: BTreeSet<_> = hosts.iter().map(|(host, _)| host).collect();
-        let parts = [
-            (
-                "root",
-                format!("{:?}", (&self.root, self.root_writable, self.git_writable, self.run_as)),
-            ),
-            (
-                "grants",
-                format!(
-                    "{:?}",
-                    (paths(&self.read), paths(&self.write), self.use_toolchains, self.keep_caches)
-                ),
-            ),
-            (
-                "masks",
-                format!("{:?}", (patterns(&self.masks), patterns(&self.redactions), &self.skip)),
-            ),
-            ("protected files", patterns(&self.protections)),
-            (
-                "network",
-                format!("{:?}", (self.network, hosts, ports, published, paths(&self.sockets))),
-            ),
-            ("variables", self.env.fingerprint()),
-            ("limits", format!("{:?}", (self.limits, self.ptrace, &self.waived))),
-            ("undo", self.undoable.to_string()),
-        ];
-        parts.map(|(name, text)| (name.into(), crate::state::digest(text.as_bytes()))).into()
-    }
-
     /// The root that `options` lead to. No policy file is read for that.
     ///
     /// # Errors
@@ -371,178 +332,6 @@ impl Policy {
             explain: false,
             kept: self.kept.is_some(),
             warns: self.undoable,
-        }
-    }
-
-    /// Applies one setting. Its anchored patterns start at `base`.
-    pub(crate) fn apply(
-        &mut self,
-        setting: Setting,
-        origin: Origin,
-        base: &Path,
-    ) -> Result<(), Error> {
-        let invalid = |problem| Error::invalid(&origin, problem);
-        let pattern = |text: &OsString, effect| {
-            Pattern::parse(text, effect, base, origin.clone()).map_err(invalid)
-        };
-        let path = |path: &Path| match path.as_os_str().is_empty() {
-            true => Err(invalid("the path is empty".into())),
-            false => self.host.absolute(path).map(|path| (path, origin.clone())),
-        };
-        // A run can move the default root down with `git init`, and the anchor would move with it.
-        let at_every_root = |pattern: Pattern| {
-            let is_users = pattern.is_anchored()
-                && pattern.effect.selects()
-                && !matches!(origin, Origin::Profile(_));
-            let bases =
-                is_users.then(|| root::former_roots(&self.host, base)).into_iter().flatten();
-            let mut all: Vec<_> = bases.map(|base| pattern.anchored_at(base)).collect();
-            all.push(pattern);
-            all
-        };
-        match setting {
-            Setting::Timeout(timeout) => {
-                self.timeout = timeout;
-                self.is_timeout_own = !matches!(origin, Origin::Profile(_));
-                self.timeout_at_terminal |= self.is_timeout_own;
-            }
-            Setting::TimeoutAtTerminal(on) => self.timeout_at_terminal = on,
-            Setting::Interactive(on) => self.interactive = on,
-            Setting::RootWritable(on) => self.root_writable = on,
-            Setting::GitWritable(on) => self.git_writable = on,
-            Setting::Ptrace(on) => self.ptrace = on,
-            Setting::Net(network) => self.network = network,
-            Setting::System(it) => self.system.push(path(&it)?),
-            Setting::UseToolchains(on) => self.use_toolchains = on,
-            Setting::Toolchains(it) => self.toolchains.push(path(&it)?),
-            Setting::Read(it) => self.read.push(path(&it)?),
-            Setting::Write(it) => self.write.push(path(&it)?),
-            Setting::State(it) => {
-                let (folder, origin) = path(&it)?;
-                let state = self.own_state.insert(OwnState { folder, origin, links: Vec::new() });
-                // The command keeps its login there.
-                self.masks.0.push(pattern(&state.entries(), Effect::Except)?);
-            }
-            Setting::StateLinks(it) => {
-                let it = path(&it)?;
-                let state =
-                    self.own_state.as_mut().ok_or("name the folder with `state` first".into());
-                let [link, target] = state.and_then(|state| state.add(it)).map_err(invalid)?;
-                self.masks.0.push(pattern(&target, Effect::Except)?);
-                self.protections.0.push(pattern(&link, Effect::Select)?);
-            }
-            Setting::Mask(text) => {
-                self.masks.0.extend(at_every_root(pattern(&text, Effect::Select)?))
-            }
-            // First in line, so that it never makes another pattern's mask conditional.
-            Setting::MaskKeys(text) => self.masks.0.insert(0, pattern(&text, Effect::SelectKey)?),
-            Setting::Unmask(text) => self.masks.0.push(pattern(&text, Effect::ExceptTree)?),
-            Setting::Redact(text) => self.redactions.0.push(pattern(&text, Effect::Select)?),
-            Setting::Protect(text) => {
-                self.protections.0.extend(at_every_root(pattern(&text, Effect::Select)?))
-            }
-            Setting::Unprotect(text) => {
-                self.protections.0.push(pattern(&text, Effect::ExceptTree)?)
-            }
-            Setting::Skip(name) => self.skip.push(name),
-            Setting::Env(name, value) => self.env.set(name, value).map_err(invalid)?,
-            Setting::DropEnv(glob) => self.env.drop_matching(&glob).map_err(invalid)?,
-            Setting::KeepEnv(glob) => self.env.keep_matching(&glob).map_err(invalid)?,
-            Setting::OnlyEnv(globs) => self.env.only_matching(&globs).map_err(invalid)?,
-            Setting::KeepCaches(on) => self.keep_caches = on,
-            Setting::CacheSize(bytes) => self.cache_size = bytes,
-            Setting::SharedCaches(name) => {
-                let is_plain = |part| matches!(part, Component::Normal(_));
-                if name.file_name().is_none() || !name.components().all(is_plain) {
-                    return Err(invalid(
-                        "name a folder inside ~/.cache, as in \"node-gyp\"".into(),
-                    ));
-                }
-                self.shared_caches.push(name);
-            }
-            Setting::AllowMissing(protection) => self.waived.push(protection),
-            Setting::Backend(backend) => self.backend = backend,
-            Setting::Memory(bytes) => self.limits.memory = bytes,
-            Setting::MaxProcs(count) => self.limits.processes = count,
-            Setting::TestCommand(words) => self.test_command = words,
-            Setting::ReviewRead(need) => self.review.read = need,
-            Setting::ReviewWrite(need) => self.review.write = Some(need),
-            Setting::Judge(words) => self.review.judge = words,
-            Setting::JudgeTimeout(time) => self.review.judge_timeout = time,
-            Setting::JudgeCost(cost) => self.review.judge_cost = cost,
-            Setting::AllowHost(host) => self.doors.hosts.push((host, origin.clone())),
-            Setting::HostGroup(name, hosts) => drop(self.doors.groups.insert(name, hosts)),
-            Setting::AllowPort(port) => self.doors.ports.push(port),
-            Setting::Publish(port) => self.doors.published.push(port),
-            Setting::KeepIdle(time) => self.keep_idle = time,
-            Setting::Undoable(on) => self.undoable = on,
-            Setting::Preview => self.preview = true,
-            Setting::UndoAge(age) => self.undo_bounds.0 = age,
-            Setting::UndoSize(bytes) => self.undo_bounds.1 = bytes,
-            Setting::AllowSocket(it) => self.sockets.push(path(&it)?),
-        }
-        Ok(())
-    }
-
-    /// Whether `setting` could let a command do something that it cannot do now.
-    pub(crate) fn is_widened_by(&self, setting: &Setting) -> bool {
-        let never = |timeout: Option<Duration>| timeout.unwrap_or(Duration::MAX);
-        match setting {
-            Setting::Timeout(timeout) => never(*timeout) > never(self.timeout),
-            Setting::TimeoutAtTerminal(on) => !on && self.timeout_at_terminal,
-            Setting::Interactive(on) => *on && !self.interactive,
-            Setting::RootWritable(on) => *on && !self.root_writable,
-            Setting::GitWritable(on) => *on && !self.git_writable,
-            Setting::Ptrace(on) => *on && !self.ptrace,
-            Setting::UseToolchains(on) => *on && !self.use_toolchains,
-            Setting::KeepCaches(on) => *on && !self.keep_caches,
-            Setting::Net(network) => *network != Network::Off && *network != self.network,
-            Setting::CacheSize(bytes) => *bytes > self.cache_size,
-            // The broker has one wall where the namespaces have two.
-            Setting::Backend(backend) => {
-                ![self.backend, Some(Backend::Namespaces)].contains(backend)
-            }
-            Setting::Memory(bytes) => {
-                bytes.unwrap_or(u64::MAX) > self.limits.memory.unwrap_or(u64::MAX)
-            }
-            Setting::MaxProcs(count) => {
-                count.unwrap_or(u32::MAX) > self.limits.processes.unwrap_or(u32::MAX)
-            }
-            Setting::Mask(text)
-            | Setting::MaskKeys(text)
-            | Setting::Redact(text)
-            | Setting::Protect(text) => text.as_encoded_bytes().starts_with(b"!"),
-            Setting::KeepIdle(time) => *time > self.keep_idle,
-            Setting::Undoable(on) => !on && self.undoable,
-            Setting::Preview => false,
-            // Less would lose the way back, and more would fill the disk.
-            Setting::UndoAge(_) | Setting::UndoSize(_) => true,
-            Setting::ReviewRead(need) => *need < self.review.read,
-            Setting::ReviewWrite(need) => *need < self.review.write(),
-
-            // The test command runs confined, like any other.
-            Setting::DropEnv(_) | Setting::OnlyEnv(_) | Setting::TestCommand(_) => false,
-            Setting::System(_)
-            | Setting::Toolchains(_)
-            | Setting::Read(_)
-            | Setting::Write(_)
-            | Setting::State(_)
-            | Setting::StateLinks(_)
-            | Setting::Unmask(_)
-            | Setting::Unprotect(_)
-            | Setting::Skip(_)
-            | Setting::Env(..)
-            | Setting::KeepEnv(_)
-            | Setting::SharedCaches(_)
-            | Setting::Judge(_)
-            | Setting::JudgeCost(_)
-            | Setting::JudgeTimeout(_)
-            | Setting::AllowHost(_)
-            | Setting::HostGroup(..)
-            | Setting::AllowPort(_)
-            | Setting::Publish(_)
-            | Setting::AllowSocket(_)
-            | Setting::AllowMissing(_) => true,
         }
     }
 }

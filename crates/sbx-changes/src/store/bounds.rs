@@ -1,0 +1,45 @@
+//! Keeping the store within its age and size.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use super::Store;
+use crate::{Change, Phase};
+
+impl Store {
+    /// Removes the changes of `root` that are older than `age`, and the oldest of the rest until
+    /// they fit in `size`. Undone ones go first. The latest stays, as do the latest applied one and
+    /// those that are staged.
+    pub fn prune(&self, root: &Path, age: Duration, size: u64) {
+        let mut changes = self.list(root).unwrap_or_default();
+        let latest = changes.last().map(|it| it.id.clone());
+        changes.reverse();
+        changes.sort_by_key(|it| it.phase != Phase::Applied);
+        let mut total = 0;
+        for (rank, change) in changes.into_iter().enumerate() {
+            let is_staged = change.phase == Phase::Staged;
+            total += if is_staged { 0 } else { change.size };
+            let is_spared = rank == 0 || is_staged || Some(&change.id) == latest.as_ref();
+            if (total > size && !is_spared) || is_older(&change, age) {
+                let _ = change.swap.is_none().then(|| change.discard());
+            }
+        }
+    }
+
+    /// Removes the changes of any root that have outlived their own [terms](Terms::max_age).
+    pub fn expire(&self) {
+        let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let homes = within(&self.0).flat_map(|root| within(&root.path()).collect::<Vec<_>>());
+        for change in homes.flat_map(|it| Change::load(&it.path())) {
+            let is_over = matches!(change.phase, Phase::Staged | Phase::Applied | Phase::Undone);
+            if is_over && change.swap.is_none() && is_older(&change, change.terms.max_age) {
+                let _ = change.discard();
+            }
+        }
+    }
+}
+
+fn is_older(change: &Change, age: Duration) -> bool {
+    change.time.elapsed().is_ok_and(|it| it > age)
+}

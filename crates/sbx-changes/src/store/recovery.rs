@@ -1,0 +1,67 @@
+//! Completing the changes whose sbx was killed.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{BUSY, Busy, Draft, Store, is_absent, remove};
+use crate::{Change, Phase};
+
+impl Store {
+    /// Completes what a killed sbx left, in any root. Returns one line for each such change.
+    pub fn recover(&self) -> Vec<String> {
+        let marks = fs::read_dir(self.0.join(BUSY)).into_iter().flatten().flatten();
+        let recover = |mark: fs::DirEntry| {
+            let file = File::open(mark.path()).ok().filter(|it| {
+                it.try_lock().is_ok() && it.metadata().is_ok_and(|it| it.nlink() > 0)
+            })?;
+            let name = mark.file_name().into_string().ok()?;
+            let (root, id) = name.split_once('.').filter(|(root, _)| !root.is_empty())?;
+            let outcome = complete(&self.0.join(root).join(id), Busy(mark.path(), file));
+            let text = outcome
+                .unwrap_or_else(|cause| Some(format!("it cannot be completed yet: {cause}")))?;
+            Some(format!("the change {id} was cut short; {text}"))
+        };
+        marks.filter_map(recover).collect()
+    }
+}
+
+/// Returns what became of the change, if that is worth saying.
+fn complete(home: &Path, busy: Busy) -> io::Result<Option<String>> {
+    let mut change = match Change::load(home) {
+        Err(cause) if is_absent(&cause) => {
+            return remove(home).and_then(|()| busy.release()).map(|()| None);
+        }
+        change => change?,
+    };
+    if !change.root().exists() {
+        return busy.release().map(|()| None);
+    } else if change.swap.is_some() {
+        let edited = change.late_conflicts()?;
+        if !change.resume_swap()? {
+            return busy.release().map(|()| Some("rolled it back".into()));
+        }
+        change.finish_root().and_then(|()| change.settle()).and_then(|()| busy.release())?;
+        let back = if change.phase == Phase::Applied { "undo" } else { "apply" };
+        return Ok(Some(match edited.is_empty() {
+            true => "finished it".into(),
+            false => format!(
+                "finished it, which replaced later edits to {}; `sbx {back} {}` brings them back",
+                crate::name(&edited),
+                change.id
+            ),
+        }));
+    } else if change.generation > 0 || (change.phase == Phase::Applied) {
+        return busy.release().map(|()| None);
+    }
+    let phase = Draft { change, busy }.complete(true)?.map(|it| it.phase);
+    Ok(phase.map(|it| {
+        if it == Phase::Staged {
+            "what it had done is staged, for `sbx diff` and `sbx apply`"
+        } else {
+            "`sbx undo` takes it back"
+        }
+        .into()
+    }))
+}
