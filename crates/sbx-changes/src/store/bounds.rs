@@ -27,7 +27,7 @@ impl Store {
         }
     }
 
-    /// Removes the changes of any root that have outlived their own [terms](Terms::max_age).
+    /// Removes the changes of any root that have outlived their own [terms](crate::Terms::max_age).
     pub fn expire(&self) {
         let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
         let homes = within(&self.0).flat_map(|root| within(&root.path()).collect::<Vec<_>>());
