@@ -89,7 +89,8 @@ pub fn man(args: &ManArgs) -> Result<u8, Failure> {
 mod tests {
     #[test]
     fn every_command_has_an_example_that_parses() {
-        let all = super::documented();
+        let mut all = super::documented().disable_help_subcommand(true);
+        all.build();
         for command in all.get_subcommands().filter(|it| !it.is_hide_set()).chain([&all]) {
             let help = command
                 .get_after_help()
