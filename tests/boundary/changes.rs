@@ -234,3 +234,33 @@ fn an_undo_takes_a_background_job_first() {
     sbx(&s, "undo").ok();
     assert!(s.has("a/f") && !s.has("f"));
 }
+
+#[test]
+fn a_diff_does_not_cut_a_running_change_in_two() {
+    let s = project();
+    let before = picture(&s, true);
+    let mut run = Background::start(&mut s.confined(&["--undoable", "--keep", "--session", "s"], "exec 3>> f; echo open; read line; echo more >&3"));
+    run.line();
+    sbx(&s, "diff --list").ok();
+    run.send("go");
+    run.finish().ok();
+    assert_ne!(picture(&s, true), before);
+    sbx(&s, "undo").ok();
+    assert_eq!(picture(&s, true), before);
+}
+
+#[test]
+fn a_preview_spares_the_root_inside_another_grant() {
+    if is_brokered() {
+        return;
+    }
+    let mut s = project();
+    s.host("mkdir -p all/one").ok();
+    s.root.push("all/one");
+    let mut run = Background::start(&mut s.confined(&["--preview", "--write", ".."], "touch ../.mcp.json; echo started; read line"));
+    run.line();
+    s.write(".mcp.json", "{}");
+    run.send("go");
+    run.finish().ok();
+    assert!(s.has(".mcp.json") && !s.has("../.mcp.json"));
+}

@@ -155,3 +155,37 @@ fn a_folder_is_free_again_once_its_secret_has_gone() {
     s.host("rm a/b/.env").ok();
     kept(&s, &[], "rmdir a/b && mv a c").ok();
 }
+
+#[test]
+fn a_job_cannot_shed_a_mask_by_closing_the_way_to_it() {
+    let s = Scratch::plain();
+    s.write("a/b/.env", SECRET);
+    let job = "(cd a/b; chmod 0 ..; touch $TMPDIR/closed; until [ -e $TMPDIR/go ]; do sleep 0.01; done; cat .env > $TMPDIR/seen 2>&1; touch $TMPDIR/done) &";
+    kept(&s, &[], &format!("{job} until [ -e $TMPDIR/closed ]; do sleep 0.01; done")).ok();
+    kept(&s, &[], "true").ok();
+    let seen = kept(&s, &[], "touch $TMPDIR/go; until [ -e $TMPDIR/done ]; do sleep 0.01; done; cat $TMPDIR/seen");
+    s.host("chmod 755 a; cd a/b; chmod 0 ..; cat .env; chmod 755 ..").says(SECRET);
+    seen.ok().keeps_secrets();
+}
+
+#[test]
+fn a_job_finds_nothing_of_init_in_a_command_that_waits() {
+    let s = Scratch::plain();
+    let list = "for p in /proc/[0-9]*; do [ $(cat $p/comm) = bash ] || ls -l $p/fd/; done > held 2> /dev/null";
+    // Only the broker needs the process to be readable. It has a channel of its own.
+    let is_seen = if sbx_tests::is_brokered() { "grep -q socket: held" } else { "true" };
+    kept(&s, &[], &format!("(until [ -e go ]; do sleep 0.01; done; until {list}; {is_seen}; do :; done; touch done) &")).ok();
+    // A new link must be recorded, so this lock holds the next run up between its fork and its plan.
+    s.host("touch secret; ln -s secret .env.local").ok();
+    let state = std::fs::File::open(s.state()).unwrap();
+    state.lock().unwrap();
+    let mut run = Background::start(&mut s.confined(&KEEP, "true"));
+    let waiter = format!("-> FLOCK  ADVISORY  WRITE {} ", run.id());
+    wait_until("it waits", || std::fs::read_to_string("/proc/locks").unwrap().contains(&waiter));
+    s.write("go", "");
+    wait_until("the job has looked", || s.has("done"));
+    state.unlock().unwrap();
+    run.finish().ok();
+    let held = s.read("held");
+    assert!(!held.contains("anon_inode") && held.matches("socket:").count() <= 2, "{held}");
+}

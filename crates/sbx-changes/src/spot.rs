@@ -126,7 +126,7 @@ impl Spot {
             &self.folder.fd,
             name,
             flags,
-            StatxFlags::BASIC_STATS | StatxFlags::MNT_ID,
+            StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID,
         ) {
             Err(Errno::NOENT) => Ok(None),
             status => Ok(Some(status?)),

@@ -32,7 +32,8 @@ impl Waiting {
     /// Forks the process, which runs `life` and reports its failure.
     pub fn fork(life: impl FnOnce(&Channel) -> Result<Infallible, Error>) -> Result<Self, Error> {
         let (channel, theirs) = Channel::pair().step("create a socket pair")?;
-        Ok(Self { pid: fork_with(theirs, life)?, channel })
+        let pid = sbx_sys::fork(|| live(theirs, life)).step("fork the command")?;
+        Ok(Self { pid, channel })
     }
 
     /// Lets it execute the program, and waits until it is fully confined. The view must be complete.
@@ -52,18 +53,12 @@ impl Waiting {
     }
 }
 
-/// The forking half of [`Waiting::fork`], for when another process holds the channel's other end.
-pub(crate) fn fork_with(
-    init: OwnedFd,
-    life: impl FnOnce(&Channel) -> Result<Infallible, Error>,
-) -> Result<Pid, Error> {
-    let child = || {
-        let init = Channel::from(init);
-        let Err(error) = life(&init);
-        let _ = init.send(&Err::<(), _>(error), &[]);
-        125
-    };
-    sbx_sys::fork(child).step("fork the command")
+/// Runs `life` in the command's process, and reports its failure to `init`. Returns the exit status.
+pub(crate) fn live(init: OwnedFd, life: impl FnOnce(&Channel) -> Result<Infallible, Error>) -> i32 {
+    let init = Channel::from(init);
+    let Err(error) = life(&init);
+    let _ = init.send(&Err::<(), _>(error), &[]);
+    125
 }
 
 /// Waits for the program, and executes it in `domain`. Without one, the process is in a kept

@@ -135,8 +135,15 @@ impl Guards {
             |path: &PathBuf| !self.guards.contains_key(path) && !self.pins.contains(path);
         self.watches.add(wanted.keys().copied().chain(&plan.pins).filter(|path| is_fresh(path)));
         // A secret that has been committed since is no longer masked, and git must see it as it is.
+        // But a scan knows nothing of a folder that it hides, and a job may be working in there.
+        let all = wanted.iter().map(|(path, guard)| (*path, *guard)).chain(&self.guards);
+        let hidden: HashSet<_> =
+            all.filter(|it| *it.1 == MountKind::Hide).map(|it| it.0.clone()).collect();
         let is_over = |path: &PathBuf, guard: &mut MountKind| {
-            is_newest && matches!(guard, MountKind::Mask(_)) && !wanted.contains_key(path)
+            is_newest
+                && matches!(guard, MountKind::Mask(_))
+                && !wanted.contains_key(path)
+                && !path.ancestors().any(|above| hidden.contains(above))
         };
         for (path, _) in self.guards.extract_if(.., is_over) {
             self.view.uncover(&path).step_at("unmask", &path)?;

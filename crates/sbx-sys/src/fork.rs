@@ -48,13 +48,13 @@ pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
 pub fn fork_detached(
     namespaces: CloneFlags,
     keep: OwnedFd,
-    child: fn(OwnedFd) -> i32,
+    child: impl FnOnce(OwnedFd) -> i32 + Copy + 'static,
 ) -> io::Result<Pid> {
     clone(namespaces, move || {
         let kept = keep.as_raw_fd().unsigned_abs();
         for (first, last) in [(3, kept.saturating_sub(1)), (kept.max(2) + 1, u32::MAX)] {
             // SAFETY: the owners of these descriptors are in frames that this process never
-            // returns to, and `child` is a plain function, so it captured none of them.
+            // returns to, and `child` is `Copy` and `'static`, so it neither owns nor borrows one.
             if first <= last && unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } != 0
             {
                 return PANICKED;

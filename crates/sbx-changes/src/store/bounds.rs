@@ -27,11 +27,14 @@ impl Store {
         }
     }
 
-    /// Removes the changes of any root that have outlived their own [terms](crate::Terms::max_age).
-    pub fn expire(&self) {
+    /// Removes the changes that have outlived their own [terms](crate::Terms::max_age), in every root
+    /// but the `current` one, whose terms may have been extended since.
+    pub fn expire(&self, current: &Path) {
         let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
         let homes = within(&self.0).flat_map(|root| within(&root.path()).collect::<Vec<_>>());
-        for change in homes.flat_map(|it| Change::load(&it.path())) {
+        for change in
+            homes.flat_map(|it| Change::load(&it.path())).filter(|it| it.root() != current)
+        {
             let is_over = matches!(change.phase, Phase::Staged | Phase::Applied | Phase::Undone);
             if is_over && change.swap.is_none() && is_older(&change, change.terms.max_age) {
                 let _ = change.discard();

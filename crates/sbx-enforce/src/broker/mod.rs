@@ -129,7 +129,7 @@ fn build(
     let process = Waiting::fork(|broker| {
         confine(broker, features)?;
         match setup.kept {
-            true => kept::nurse(broker, &inner, false, &|_, _| {
+            true => kept::nurse(broker, &inner, false, |_: &Channel, _| {
                 process::set_dumpable_behavior(DumpableBehavior::Dumpable)
                     .step("let the broker read the command")
             }),

@@ -7,6 +7,7 @@
 use std::convert::Infallible;
 use std::os::fd::OwnedFd;
 
+use nix::sched::CloneFlags;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, DumpableBehavior, WaitOptions, wait};
 
@@ -17,14 +18,16 @@ use crate::landlock::Domain;
 use crate::{Ending, Error, Program, Terminal, Usage};
 
 /// The last steps of a command's confinement. It is told whether the run is to be explained.
-type Finish<'a> = &'a dyn Fn(&Channel, bool) -> Result<(), Error>;
+pub(crate) trait Finish: Fn(&Channel, bool) -> Result<(), Error> + Copy + 'static {}
+
+impl<F: Fn(&Channel, bool) -> Result<(), Error> + Copy + 'static> Finish for F {}
 
 /// The life of the nursery: enters `domain`, and then forks a runner whenever init asks.
 pub(crate) fn nurse(
     init: &Channel,
     domain: &Domain,
     has_network: bool,
-    finish: Finish<'_>,
+    finish: impl Finish,
 ) -> Result<Infallible, Error> {
     let _: ((Program, Terminal), _) = init.receive().step("hear from init")?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
@@ -44,11 +47,15 @@ pub(crate) fn nurse(
 
 /// The life of a runner. It adopts the orphans of one run, so that init can tell which those are,
 /// and it ends with the last of them.
-fn run(init: &Channel, start: OwnedFd, explain: bool, finish: Finish<'_>) -> Result<(), Error> {
+fn run(init: &Channel, start: OwnedFd, explain: bool, finish: impl Finish) -> Result<(), Error> {
     process::set_child_subreaper(Some(process::getpid())).step("become a reaper")?;
-    let command = command::fork_with(start, |init| {
-        finish(init, explain).and_then(|()| command::execute(init, None, false))
-    })?;
+    // Under the broker a background job can trace this child, so it gets none of init's descriptors.
+    let command = sbx_sys::fork_detached(CloneFlags::empty(), start, move |start| {
+        command::live(start, |init| {
+            finish(init, explain).and_then(|()| command::execute(init, None, false))
+        })
+    })
+    .step("fork the command")?;
     init.send(&(process::getpid().as_raw_pid(), command.as_raw()), &[]).step("reach init")?;
     loop {
         match retry_on_intr(|| wait(WaitOptions::empty())) {

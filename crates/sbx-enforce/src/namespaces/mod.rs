@@ -87,11 +87,11 @@ fn build(
         chroot(VIEW).and_then(|()| chdir("/")).step("enter the view")?;
         command::drop_privileges(setup.run_as)?;
         // The filter comes last, because it forbids some of the calls above.
-        let filter = |init: &Channel, explain| {
+        let filter = move |init: &Channel, explain| {
             if has_filter { filter(init, &setup, explain) } else { Ok(()) }
         };
         if setup.kept {
-            return kept::nurse(init, &domain, has_network, &filter);
+            return kept::nurse(init, &domain, has_network, filter);
         }
         filter(init, setup.explain)
             .and_then(|()| command::execute(init, Some(&domain), has_network))

@@ -225,7 +225,7 @@ pub(crate) fn prune(policy: &Policy, latest: &Change) {
     let (state, (age, size)) = (policy.host().state(), policy.undo_bounds());
     let store = store(state);
     if state.is_due("changes-pruned", std::time::Duration::from_secs(3600)) {
-        store.expire();
+        store.expire(policy.root());
     } else if latest.size < size / 64 {
         return;
     }

@@ -223,6 +223,10 @@ impl Keeper {
                     changes::store(Host::current().state()).prune(charter.root.as_ref(), age, size);
                 }
             }
+            (Ask::Settle, _) => {
+                let _ = is_alone.then(|| self.saving.cut(None));
+                run.send(&(), &[])?;
+            }
             (Ask::Refusals, _) => {
                 run.send(&self.proxy.as_ref().map(Proxy::take_refusals).unwrap_or_default(), &[])?
             }

@@ -69,7 +69,7 @@ pub fn stop(state: &State, session: &Session) -> Result<(), Error> {
 /// Makes the keepers in `root` end the changes that background jobs are making, so that those are listed.
 pub(crate) fn cut_changes(state: &State, root: &Path) {
     for entry in list(state).iter().filter(|it| it.root == root.to_string_lossy()) {
-        let _ = Home::new(state, &entry.id).connect().and_then(protocol::cut);
+        let _ = Home::new(state, &entry.id).connect().and_then(protocol::settle);
     }
 }
 

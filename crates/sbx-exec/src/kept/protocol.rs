@@ -11,11 +11,10 @@ use sbx_enforce::{Channel, Enforced, Plan, Protection, Setup};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Home};
-use crate::changes::Summary;
 use crate::run::Doors;
 
 pub(super) const STOP: &[u8] = b"stop\n";
-pub(super) const JOIN: &[u8] = concat!("join 2 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+pub(super) const JOIN: &[u8] = concat!("join 3 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
 
 /// All that a keeper is told when it starts.
 #[derive(Serialize, Deserialize)]
@@ -60,6 +59,8 @@ pub(super) enum Ask {
     Cut,
     /// Answer with what the proxy has refused.
     Refusals,
+    /// End the change that background jobs are making, unless a run is going on.
+    Settle,
 }
 
 /// Returns when the keeper has exited.
@@ -67,10 +68,10 @@ pub(super) fn stop(mut keeper: &UnixStream) {
     let _ = keeper.write_all(STOP).and_then(|()| keeper.read(&mut [0]));
 }
 
-/// Returns when the keeper has ended the change that it is recording.
-pub(super) fn cut(mut keeper: UnixStream) -> io::Result<()> {
+/// Returns when the keeper has answered [`Ask::Settle`].
+pub(super) fn settle(mut keeper: UnixStream) -> io::Result<()> {
     keeper.write_all(JOIN)?;
     let keeper = Channel::from(OwnedFd::from(keeper));
-    keeper.receive::<Welcome>().and_then(|_| keeper.send(&Ask::Cut, &[]))?;
-    keeper.receive::<Result<Option<Summary>, String>>().map(drop)
+    keeper.receive::<Welcome>().and_then(|_| keeper.send(&Ask::Settle, &[]))?;
+    keeper.receive::<()>().map(drop)
 }

@@ -69,7 +69,7 @@ impl Run {
         Ok(run)
     }
 
-    /// Starts the command on the policy's backend. If that fails, nothing has run, and `link` stays.
+    /// Starts the command on the policy's backend. If the sandbox fails, nothing has run, and `link` stays.
     fn launch(
         command: &Command,
         mut policy: Policy,
@@ -170,14 +170,12 @@ impl Run {
             }
         };
         debug!(mounts = plan.mounts.len(), pins = plan.pins.len(), "sent the plan");
+        // Relays start while the program is being loaded. If one cannot, dropping the sandbox kills the run.
         let joined = link.take().zip(kept).map(|(link, (outputs, folder))| {
-            // These start while the program is being loaded.
-            let lost = |cause| draft.notice(&format!("cannot pass the output on: {cause}"));
-            let (relays, failures): (Vec<_>, Vec<_>) =
-                outputs.into_iter().map(Relay::start).partition(Result::is_ok);
-            failures.into_iter().filter_map(Result::err).for_each(lost);
-            Joined { link, relays: relays.into_iter().flatten().collect(), folder }
+            let relays = outputs.into_iter().map(Relay::start).collect::<Result<_, _>>();
+            relays.map(|relays| Joined { link, relays, folder })
         });
+        let joined = joined.transpose().map_err(Error::system("pass the output on"))?;
         Ok(Self {
             joined,
             // A stream that was given by descriptor must close with the run's last process.

@@ -47,6 +47,9 @@ pub(super) struct Baseline {
     /// What was removed from outside during the run. The command may have made it anew.
     #[serde(skip)]
     pub vacated: BTreeSet<PathBuf>,
+    /// Whether nothing of the run has reached the root, although one of `trees` may hold it.
+    #[serde(skip)]
+    spares_root: bool,
 }
 
 impl Baseline {
@@ -97,6 +100,7 @@ impl Baseline {
                 .collect(),
             suspect: BTreeSet::new(),
             vacated: BTreeSet::new(),
+            spares_root: false,
         }
     }
 
@@ -124,6 +128,16 @@ impl Baseline {
         self.suspect.extend(self.guarded.iter().chain(&self.pinned).filter(is_theirs).cloned());
     }
 
+    /// Leaves only what lies outside the root to be swept.
+    pub fn spare_root(&mut self) {
+        self.trees.retain(|tree| !tree.starts_with(&*self.root));
+        self.spares_root = true;
+    }
+
+    pub fn is_spared(&self, path: &Path) -> bool {
+        self.spares_root && path.starts_with(&*self.root)
+    }
+
     pub fn patterns(&self) -> Patterns {
         let parse = |(text, effect, base): &(StoredPath, Effect, StoredPath)| {
             Pattern::parse(text.as_os_str(), *effect, base, Origin::Flag("--protect")).ok()
@@ -144,12 +158,13 @@ impl Baseline {
 
     /// Whether the run could create or replace the entry at `path`.
     pub fn is_writable(&self, path: &Path) -> bool {
-        self.trees.iter().any(|tree| path.starts_with(&**tree) && path != &**tree)
+        !self.is_spared(path)
+            && self.trees.iter().any(|tree| path.starts_with(&**tree) && path != &**tree)
     }
 
     /// Whether the run could write in `folder`.
     pub fn is_inside(&self, folder: &Path) -> bool {
-        self.trees.iter().any(|tree| folder.starts_with(&**tree))
+        !self.is_spared(folder) && self.trees.iter().any(|tree| folder.starts_with(&**tree))
     }
 
     pub fn top_of<'a>(&'a self, path: &'a Path) -> &'a Path {

@@ -142,7 +142,10 @@ impl<'a> Sweep<'a> {
         let mut tried = BTreeSet::new();
         loop {
             let found = thorough.as_mut().unwrap_or(self.walker).walk(trees);
-            let closed = found.closed.iter().filter(|folder| !self.baseline.covers(folder));
+            let closed = found
+                .closed
+                .iter()
+                .filter(|it| !self.baseline.covers(it) && !self.baseline.is_spared(it));
             let (mut again, closed) = (false, closed.cloned().collect::<Vec<_>>());
             for folder in closed.iter().filter(|folder| tried.insert((*folder).clone())) {
                 again |= self.unlock(folder);

@@ -95,7 +95,7 @@ impl Record {
         let state = &scope.policy.host.state;
         self.baseline = Baseline::read(&self.file).unwrap_or(self.baseline);
         if self.spares_root {
-            self.baseline.trees.retain(|tree| !tree.starts_with(&scope.policy.root));
+            self.baseline.spare_root();
         }
         let mut swept = Sweep::run(state, &self.baseline, &mut scope.walker, None);
         scope.walker.save(state, &scope.policy.root);
