@@ -65,3 +65,18 @@ fn protection_survives_and_shows_the_new_content() {
     assert_eq!(shell.0.finish().ok().stderr, "");
     assert_eq!(s.read(".mcp.json"), "new");
 }
+
+#[test]
+fn a_run_outlasts_a_host_that_keeps_replacing_a_guarded_file() {
+    let s = Scratch::repository();
+    s.host(&format!("git remote add origin https://u:{SECRET}@example.com/r")).ok();
+    let (mut shell, config) = (Shell::start(&s), s.read(".git/config"));
+    for round in 0..1000 {
+        s.write(".git/next", &format!("{config}[user]\nname = n{round}\n"));
+        std::fs::rename(s.root.join(".git/next"), s.root.join(".git/config")).unwrap();
+        std::thread::sleep(std::time::Duration::from_micros(round * 2));
+    }
+    shell.wait_for_guard(".git/config");
+    assert!(!shell.ask("cat .git/config").contains(SECRET));
+    shell.0.finish().ok();
+}

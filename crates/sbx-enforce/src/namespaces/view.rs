@@ -146,14 +146,22 @@ impl View {
                 return Ok(None);
             }
             MountKind::Protect | MountKind::Mask(_) | MountKind::Hide => {
-                if let Some(target) = mounting::open_if_there(&self.root, path)? {
-                    self.cover(path, &target, kind)?;
-                }
+                self.guard(path, kind, true)?;
                 return Ok(None);
             }
         };
         self.attach(&tree, path)?;
         Ok(Some((tree, rights)))
+    }
+
+    /// Mounts a guard on what is at `path`, unless there is one already and not `force`.
+    fn guard(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
+        outlasting_replacement(|| match mounting::open_if_there(&self.root, path)? {
+            Some(target) if force || !mounting::is_mount_root(&target)? => {
+                self.cover(path, &target, guard)
+            }
+            _ => Ok(()),
+        })
     }
 
     /// Mounts a guard on `target`, whatever type the host has given that by now.
@@ -241,13 +249,7 @@ impl View {
 
 impl Cover for View {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
-        if let Some(target) = mounting::open_if_there(&self.root, path)?
-            && (force || !mounting::is_mount_root(&target)?)
-        {
-            unless_replaced(self.cover(path, &target, guard), &target)?;
-            self.seal()?;
-        }
-        Ok(())
+        self.guard(path, guard, force).and_then(|()| self.seal())
     }
 
     fn uncover(&mut self, path: &Path) -> io::Result<()> {
@@ -267,13 +269,13 @@ impl Cover for View {
     /// The kernel refuses to rename or remove a mount point anywhere in the namespace. The mount goes under
     /// [`HOST`], since one in the view would make renames across it fail.
     fn pin(&mut self, path: &Path) -> io::Result<()> {
-        match mounting::open_if_there(&self.host, path)? {
+        outlasting_replacement(|| match mounting::open_if_there(&self.host, path)? {
             Some(target) if !mounting::is_mount_root(&target)? => {
                 self.pinned.insert(path.into());
                 mounting::attach(mounting::copy(&target, MountAttrFlags::empty())?, &target)
             }
             _ => Ok(()),
-        }
+        })
     }
 
     fn unpin(&mut self, path: &Path) -> io::Result<()> {
@@ -287,11 +289,15 @@ impl Cover for View {
     }
 }
 
-/// Forgives a mount that failed because the host has unlinked `target` since it was opened.
-/// The watch on its folder reports whatever took its place.
-fn unless_replaced(mounted: io::Result<()>, target: &OwnedFd) -> io::Result<()> {
-    match mounted {
-        Err(_) if fstat(target)?.st_nlink == 0 => Ok(()),
-        mounted => mounted,
+/// Repeats `open_and_mount` while it fails as it does when the host replaces the file in between.
+/// That unlinks the target, or detaches the mount that it was opened through.
+fn outlasting_replacement(mut open_and_mount: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    for _ in 0..100 {
+        match open_and_mount() {
+            Err(cause)
+                if matches!(Errno::from_io_error(&cause), Some(Errno::NOENT | Errno::INVAL)) => {}
+            result => return result,
+        }
     }
+    open_and_mount()
 }
