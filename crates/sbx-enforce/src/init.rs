@@ -20,7 +20,7 @@ use crate::error::Step;
 use crate::guards::Guards;
 use crate::limits::Meter;
 use crate::namespaces::counters::Counts;
-use crate::tree::Tree;
+use crate::tree::{REAP_BATCH, Tree};
 use crate::witness::Witness;
 use crate::{Attempt, Intent, Setup, Terminal, Usage, kept};
 use crate::{Ending, Enforced, Error, Event, Exceeded, GRACE, Outcome, Plan, Request};
@@ -244,7 +244,10 @@ impl Run {
 
     fn reap(&mut self, host: &Channel) {
         let _ = self.children.read_signal();
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+        for _ in 0..REAP_BATCH {
+            let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) else {
+                return;
+            };
             match status.stopping_signal() {
                 None => self.note_end(pid, status),
                 Some(signal) if self.is_command(pid) && self.terminal.is_some() => {
@@ -253,6 +256,8 @@ impl Run {
                 Some(_) => {}
             }
         }
+        // Come back for the rest.
+        let _ = kill(Pid::this(), Signal::SIGCHLD);
     }
 
     fn kill_all(&mut self) {

@@ -1,5 +1,6 @@
 //! The processes of a run, as their ancestor sees them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -15,6 +16,10 @@ use crate::Error;
 use crate::broker::Broker;
 
 const PROC: &str = "/proc";
+
+/// How many children are reaped in one go. A fork bomb makes orphans faster than one process can
+/// reap them, so a loop without a bound would never come back to the limits and the timeout.
+pub(crate) const REAP_BATCH: usize = 32;
 
 /// The processes that were reaped, and how each ended.
 type Reaped = Vec<(process::Pid, WaitStatus)>;
@@ -89,17 +94,20 @@ impl Tree {
 /// have passed to a stranger. A fork cannot outrun a signal to its group, and no process can leave
 /// its group while no broker answers.
 pub(crate) fn kill_descendants() -> Reaped {
-    let mut reaped = Reaped::new();
+    let (mut reaped, mut struck) = (Reaped::new(), 0);
     for round in 1_u64.. {
-        loop {
+        for _ in 0..struck + REAP_BATCH {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some(ended)) => reaped.push(ended),
                 Ok(None) | Err(Errno::INTR) => break,
                 Err(_) => return reaped,
             }
         }
-        for child in children(PROC.as_ref(), getpid().as_raw()).into_iter().map(Pid::from_raw) {
-            if let Some(group) = getpgid(Some(child)).ok().filter(|it| *it != getpgrp()) {
+        let left = children(PROC.as_ref(), getpid().as_raw());
+        struck = left.len();
+        let mut groups = HashSet::from([getpgrp()]);
+        for child in left.into_iter().map(Pid::from_raw) {
+            if let Some(group) = getpgid(Some(child)).ok().filter(|it| groups.insert(*it)) {
                 let _ = killpg(group, Signal::SIGKILL);
             }
             let _ = kill(child, Signal::SIGKILL);

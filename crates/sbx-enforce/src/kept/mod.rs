@@ -31,7 +31,7 @@ use crate::error::Step;
 use crate::guards::Guards;
 use crate::init::{Built, Common};
 use crate::limits::Meter;
-use crate::tree::{Status, Tree, children, descendants_of};
+use crate::tree::{REAP_BATCH, Status, Tree, children, descendants_of};
 use crate::witness::Witness;
 use crate::{Error, Event, Exceeded, Request, Setup};
 
@@ -154,8 +154,10 @@ impl Session<'_> {
     /// Kills what has come to init because its runner was killed.
     fn kill_strays(&self) -> Result<(), Error> {
         let (proc, nursery, start) = (self.tree.proc(), self.nursery.pid, Instant::now());
+        let mut struck = 0;
         loop {
-            while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+            let ended = std::iter::from_fn(|| wait(WaitOptions::NOHANG).ok()?);
+            ended.take(struck + REAP_BATCH).for_each(drop);
             let mut strays = children(proc, rustix::process::getpid().as_raw_pid());
             strays.retain(|pid| *pid != nursery.as_raw());
             if strays.is_empty() {
@@ -163,6 +165,7 @@ impl Session<'_> {
             } else if start.elapsed() > Duration::from_secs(2) {
                 return Err(Error::step("kill a run", "its processes keep coming"));
             }
+            struck = strays.len();
             let below: Vec<_> = strays.iter().flat_map(|pid| descendants_of(proc, *pid)).collect();
             strays.into_iter().chain(below).for_each(|pid| self.tree.strike(pid, nursery));
             std::thread::sleep(Duration::from_micros(200));
