@@ -264,3 +264,13 @@ fn a_preview_spares_the_root_inside_another_grant() {
     run.finish().ok();
     assert!(s.has(".mcp.json") && !s.has("../.mcp.json"));
 }
+
+#[test]
+fn a_recorded_root_cannot_be_moved_away() {
+    let mut s = Scratch::plain();
+    s.host("mkdir -p ../outside/all/one").ok();
+    s.root = s.outside.join("all/one");
+    let script = "cd ../..; mv all old && mv old all";
+    s.run_with(&["--undoable", "--write", "../.."], script).exits(1).says("busy");
+    s.host(script).ok();
+}

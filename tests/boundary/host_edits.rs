@@ -77,6 +77,7 @@ fn a_run_outlasts_a_host_that_keeps_replacing_a_guarded_file() {
         std::thread::sleep(std::time::Duration::from_micros(round * 2));
     }
     shell.wait_for_guard(".git/config");
+    wait_until("it shows the last content", || shell.ask("cat .git/config").contains("n999"));
     assert!(!shell.ask("cat .git/config").contains(SECRET));
     shell.0.finish().ok();
 }

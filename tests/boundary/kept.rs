@@ -156,16 +156,52 @@ fn a_folder_is_free_again_once_its_secret_has_gone() {
     kept(&s, &[], "rmdir a/b && mv a c").ok();
 }
 
+/// Leaves a job in `folder` that closes `closed`, lets a scan see that, and opens it again.
+/// The job then runs `script` once the host has made the file `go`, and makes `done`.
+fn leave_job_behind_closed_folder(s: &Scratch, folder: &str, closed: &str, script: &str) {
+    let wait = |name| format!("until [ -e $top/{name} ]; do sleep 0.01; done");
+    let (closing, scan, go) = (wait("closed"), wait("scanned"), wait("go"));
+    let job = format!("cd {folder}; chmod 0 {closed}; touch $top/closed; {scan}; chmod 755 /proc/self/cwd/{closed} || chmod 755 /proc/self/cwd; touch $top/opened; {go}; {script}; touch $top/done");
+    kept(s, &[], &format!("top=$PWD; ({job}) > seen 2>&1 & {closing}")).ok();
+    kept(s, &[], "touch scanned").ok();
+    wait_until("the job has tried to open it", || s.has("opened"));
+}
+
 #[test]
 fn a_job_cannot_shed_a_mask_by_closing_the_way_to_it() {
+    for edit in ["true", "sed -i s/KEY/NEW/ a/b/.env"] {
+        let s = Scratch::plain();
+        s.write("a/b/.env", SECRET);
+        leave_job_behind_closed_folder(&s, "a/b", "..", "cat .env");
+        s.host(&format!("chmod 755 a; {edit}; cat a/b/.env")).says(SECRET);
+        // Init has seen the edit by the end of this run.
+        kept(&s, &[], "true").ok();
+        s.write("go", "");
+        wait_until("the job has looked", || s.has("done"));
+        let seen = s.host("cat seen").keeps_secrets();
+        assert!(sbx_tests::is_brokered() || seen.mentions("--unmask"));
+    }
+}
+
+#[test]
+fn a_job_cannot_remove_a_link_to_a_secret_behind_a_closed_folder() {
     let s = Scratch::plain();
-    s.write("a/b/.env", SECRET);
-    let job = "(cd a/b; chmod 0 ..; touch $TMPDIR/closed; until [ -e $TMPDIR/go ]; do sleep 0.01; done; cat .env > $TMPDIR/seen 2>&1; touch $TMPDIR/done) &";
-    kept(&s, &[], &format!("{job} until [ -e $TMPDIR/closed ]; do sleep 0.01; done")).ok();
-    kept(&s, &[], "true").ok();
-    let seen = kept(&s, &[], "touch $TMPDIR/go; until [ -e $TMPDIR/done ]; do sleep 0.01; done; cat $TMPDIR/seen");
-    s.host("chmod 755 a; cd a/b; chmod 0 ..; cat .env; chmod 755 ..").says(SECRET);
-    seen.ok().keeps_secrets();
+    s.write("shared/prod.txt", SECRET);
+    s.host("mkdir a; ln -s ../shared/prod.txt a/.env").ok();
+    leave_job_behind_closed_folder(&s, "a", ".", "rm .env");
+    s.host("chmod 755 a; touch go").ok();
+    wait_until("the job has tried", || s.has("done"));
+    kept(&s, &[], "cat shared/prod.txt").says("--unmask");
+    s.host("rm a/.env").ok();
+    s.run("cat shared/prod.txt").says(SECRET);
+}
+
+#[test]
+fn output_that_cannot_be_written_fails_the_run() {
+    let s = Scratch::plain();
+    let run = |end: &str| s.host(&format!("sbx run --session s --keep -c 'echo hi' {end}"));
+    run("> ../outside/log").ok();
+    run("> /dev/full").exits(125).says("cannot pass the output on");
 }
 
 #[test]

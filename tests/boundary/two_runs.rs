@@ -169,3 +169,16 @@ fn a_link_that_one_root_plants_grants_another_nothing() {
     s.confined(&[], "cat ~/docs/x").current_dir(&s.outside).run().exits(1);
     s.host("cat lib/x").says(SECRET);
 }
+
+#[test]
+fn closing_a_folder_on_the_way_to_a_secret_does_not_unmask_it() {
+    let s = Scratch::plain();
+    s.write("shared/prod.txt", SECRET);
+    s.host("mkdir a; ln -s ../shared/prod.txt a/link; ln -s a/link .env.local").ok();
+    s.run("chmod 0 a").ok();
+    for _ in 0..2 {
+        s.run("cat shared/prod.txt").says("--unmask");
+    }
+    s.host("chmod 755 a; rm .env.local").ok();
+    s.run("cat shared/prod.txt").says(SECRET);
+}

@@ -1,11 +1,13 @@
 //! Length-prefixed messages, with descriptors, over a socket pair.
 //!
-//! Only processes of sbx hold an end. The command never does.
+//! Only processes of sbx hold an end. But in a brokered kept sandbox a background job may trace a
+//! command before its `exec`, so init trusts that one's end for nothing, and gives it limited time.
 
-use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
@@ -18,7 +20,7 @@ use serde::de::DeserializeOwned;
 
 const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_LENGTH: u64 = 1 << 30;
 
 /// One end of a connection between processes of the same sbx.
@@ -52,7 +54,9 @@ impl Channel {
             sent = retry_on_intr(|| sendmsg(&self.0, &data, &mut control, SendFlags::NOSIGNAL))?;
         }
         // Unlike `sendmsg`, this works in a brokered process before the broker listens.
+        let start = Instant::now();
         while sent < frame.len() {
+            self.check_patience(start)?;
             sent += retry_on_intr(|| send(&self.0, &frame[sent..], SendFlags::NOSIGNAL))?;
         }
         Ok(())
@@ -61,10 +65,13 @@ impl Channel {
     /// Sends a small message unless the peer has stopped reading. Init must never wait for the
     /// host, which Ctrl-Z may have frozen.
     pub(crate) fn offer(&self, message: &impl Serialize) {
-        let mut writable = [PollFd::new(&self.0, PollFlags::OUT)];
-        if poll(&mut writable, Some(&Timespec::default())) == Ok(1) {
+        if self.is_ready(PollFlags::OUT) {
             let _ = self.send(message, &[]);
         }
+    }
+
+    pub(crate) fn is_ready(&self, to: PollFlags) -> bool {
+        retry_on_intr(|| poll(&mut [PollFd::new(&self.0, to)], Some(&Timespec::default()))) == Ok(1)
     }
 
     /// Waits for a message and its descriptors.
@@ -86,14 +93,33 @@ impl Channel {
                 fds.extend(rights);
             }
         }
-        (&self.0).read_exact(&mut header[received.bytes..])?;
+        let start = Instant::now();
+        self.fill(&mut header[received.bytes..], start)?;
         let length = Some(u64::from_ne_bytes(header)).filter(|length| *length <= MAX_LENGTH);
         let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)? as usize];
-        (&self.0).read_exact(&mut body)?;
+        self.fill(&mut body, start)?;
         Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, fds))
     }
 
-    /// The same channel, on which a peer that has been stopped is an error and no endless wait.
+    /// Reads the rest of a message that began to arrive at `start`.
+    fn fill(&self, mut rest: &mut [u8], start: Instant) -> io::Result<()> {
+        while !rest.is_empty() {
+            self.check_patience(start)?;
+            match retry_on_intr(|| rustix::io::read(&self.0, &mut *rest))? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => rest = &mut rest[count..],
+            }
+        }
+        Ok(())
+    }
+
+    /// The socket's own timeout begins anew with every byte.
+    fn check_patience(&self, start: Instant) -> io::Result<()> {
+        let is_late = start.elapsed() > PATIENCE && self.0.read_timeout()?.is_some();
+        if is_late { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+    }
+
+    /// The same channel, on which a peer that stops or dawdles is an error and no endless wait.
     pub(crate) fn impatient(self) -> Self {
         let _ =
             self.0.set_read_timeout(Some(PATIENCE)).and(self.0.set_write_timeout(Some(PATIENCE)));
@@ -115,5 +141,20 @@ impl From<OwnedFd> for Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_impatient_channel_gives_up_on_an_old_message() {
+        let (channel, theirs) = Channel::pair().unwrap();
+        rustix::io::write(&theirs, b"ab").unwrap();
+        let long_ago = Instant::now().checked_sub(PATIENCE * 2).unwrap();
+        channel.fill(&mut [0], long_ago).unwrap();
+        let error = channel.impatient().fill(&mut [0], long_ago).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::TimedOut);
     }
 }

@@ -10,6 +10,7 @@ use std::process::Command;
 
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
+use rustix::event::PollFlags;
 use rustix::fs::{FileType, Stat, fstat, makedev};
 use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::{Gid, Uid, chdir, getpid, setpgid, setsid};
@@ -49,7 +50,8 @@ impl Waiting {
 
     /// Why the program did not start, if it did not. The process must have ended.
     pub fn failure(&self) -> Option<Error> {
-        self.channel.receive::<Result<(), Error>>().ok()?.0.err()
+        let last = self.channel.is_ready(PollFlags::IN).then(|| self.channel.receive());
+        last?.ok().and_then(|(result, _): (Result<(), Error>, _)| result.err())
     }
 }
 

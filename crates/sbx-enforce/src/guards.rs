@@ -139,11 +139,12 @@ impl Guards {
         let all = wanted.iter().map(|(path, guard)| (*path, *guard)).chain(&self.guards);
         let hidden: HashSet<_> =
             all.filter(|it| *it.1 == MountKind::Hide).map(|it| it.0.clone()).collect();
+        let is_unseen = |path: &Path| path.ancestors().any(|above| hidden.contains(above));
         let is_over = |path: &PathBuf, guard: &mut MountKind| {
             is_newest
                 && matches!(guard, MountKind::Mask(_))
                 && !wanted.contains_key(path)
-                && !path.ancestors().any(|above| hidden.contains(above))
+                && !is_unseen(path)
         };
         for (path, _) in self.guards.extract_if(.., is_over) {
             self.view.uncover(&path).step_at("unmask", &path)?;
@@ -162,7 +163,7 @@ impl Guards {
             }
         }
         if is_newest {
-            self.release_pins(plan)?;
+            self.release_pins(plan, is_unseen)?;
         }
         let fresh_pins = plan.pins.iter().filter(|pin| self.pins.insert((*pin).clone()));
         fresh_pins
@@ -172,11 +173,16 @@ impl Guards {
     }
 
     /// Unpins the folders that no longer lead to anything of `plan` or to a guard, the deepest first.
-    fn release_pins(&mut self, plan: &Plan) -> Result<(), Error> {
+    fn release_pins(
+        &mut self,
+        plan: &Plan,
+        is_unseen: impl Fn(&Path) -> bool,
+    ) -> Result<(), Error> {
         let held =
             plan.mounts.iter().map(|it| &it.path).chain(&plan.pins).chain(self.guards.keys());
         let needed: HashSet<_> = held.flat_map(|path| path.ancestors()).collect();
-        let spare: Vec<_> = self.pins.extract_if(.., |pin| !needed.contains(&**pin)).collect();
+        let is_spare = |pin: &PathBuf| !needed.contains(&**pin) && !is_unseen(pin);
+        let spare: Vec<_> = self.pins.extract_if(.., is_spare).collect();
         spare.iter().rev().try_for_each(|pin| self.view.unpin(pin).step_at("unpin", pin))
     }
 

@@ -95,10 +95,12 @@ pub(crate) fn pins(scope: &Scope) -> BTreeSet<&Path> {
     let guarded =
         findings.guards.keys().chain(hidden.map(|(path, _)| path)).filter_map(|path| path.parent());
     let mut pins = BTreeSet::new();
-    for start in guarded.chain(findings.held.iter().map(PathBuf::as_path)) {
-        for path in start.ancestors() {
-            if !path.parent().is_some_and(|parent| grants.is_writable(parent)) || !pins.insert(path)
-            {
+    // What is written at the root's path must land in the root that is being recorded.
+    let root = scope.policy.is_reversible().then_some(&scope.policy.root);
+    let is_movable = |path: &&Path| path.parent().is_some_and(|above| grants.is_writable(above));
+    for start in guarded.chain(findings.held.iter().chain(root).map(PathBuf::as_path)) {
+        for path in start.ancestors().filter(is_movable) {
+            if !pins.insert(path) {
                 break;
             }
         }

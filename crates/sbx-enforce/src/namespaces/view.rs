@@ -34,6 +34,8 @@ pub(crate) struct View {
     made: usize,
     /// The mount points under [`HOST`] that are pins, and not the host's own.
     pinned: HashSet<PathBuf>,
+    /// The folders that were hidden after the start, as a process that was in them still sees them.
+    covered: HashMap<PathBuf, OwnedFd>,
     /// The caller's umask, which the command gets back.
     pub umask: Mode,
 }
@@ -57,6 +59,7 @@ impl View {
                 stand_ins: HashMap::new(),
                 made: 0,
                 pinned: HashSet::new(),
+                covered: HashMap::new(),
                 umask,
             })
         };
@@ -156,12 +159,24 @@ impl View {
 
     /// Mounts a guard on what is at `path`, unless there is one already and not `force`.
     fn guard(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
-        outlasting_replacement(|| match mounting::open_if_there(&self.root, path)? {
-            Some(target) if force || !mounting::is_mount_root(&target)? => {
-                self.cover(path, &target, guard)
-            }
-            _ => Ok(()),
-        })
+        let covered = path.ancestors().skip(1).filter(|it| self.covered.contains_key(*it));
+        for top in covered.map(Some).chain([None]).collect::<Vec<_>>() {
+            outlasting_replacement(|| match self.open_from(top, path)? {
+                Some(target) if force || !mounting::is_mount_root(&target)? => {
+                    self.cover(path, &target, guard)
+                }
+                _ => Ok(()),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Opens `path` by way of the covered folder `top`, or else as a new process would.
+    fn open_from(&self, top: Option<&Path>, path: &Path) -> io::Result<Option<OwnedFd>> {
+        match top.and_then(|top| self.covered.get(top).zip(path.strip_prefix(top).ok())) {
+            Some((folder, rest)) => mounting::open_if_there(folder, rest),
+            None => mounting::open_if_there(&self.root, path),
+        }
     }
 
     /// Mounts a guard on `target`, whatever type the host has given that by now.
@@ -249,6 +264,13 @@ impl View {
 
 impl Cover for View {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
+        if *guard == MountKind::Hide
+            && let Some(folder) = mounting::open_if_there(&self.root, path)?
+            && mounting::is_folder(&folder)?
+            && !self.own_devices.contains(&fstat(&folder)?.st_dev)
+        {
+            self.covered.insert(path.into(), folder);
+        }
         self.guard(path, guard, force).and_then(|()| self.seal())
     }
 

@@ -38,24 +38,31 @@ impl Joined {
         words.into_iter().chain(arguments.iter().cloned()).collect()
     }
 
-    /// Passes on the last output, leaves the pipes to init, and notes the folder.
+    /// Passes on the last output, leaves the pipes to init, and notes the folder. Fails if output was lost.
     pub fn leave(
         &mut self,
         sandbox: &Sandbox,
         captured: Vec<BorrowedFd<'_>>,
         keep: &Keep,
         state: &State,
-    ) {
-        let relayed: Vec<_> = self.relays.drain(..).filter_map(Relay::finish).collect();
+    ) -> io::Result<()> {
+        let relayed: Vec<_> = self.relays.drain(..).map(Relay::finish).collect();
         let mut told = [0; 16 << 10];
         let length = rustix::io::read(&self.folder, &mut told).unwrap_or(0);
-        let pipes: Vec<_> =
-            relayed.iter().chain([&self.folder]).map(AsFd::as_fd).chain(captured).collect();
+        let pipes: Vec<_> = relayed
+            .iter()
+            .flatten()
+            .flatten()
+            .chain([&self.folder])
+            .map(AsFd::as_fd)
+            .chain(captured)
+            .collect();
         sandbox.drain(&pipes);
         if let Some(folder) =
             told[..length].split(|byte| *byte == b'\n').rfind(|line| line.starts_with(b"/"))
         {
             keep.note_folder(state, folder);
         }
+        relayed.into_iter().try_for_each(|it| it.map(drop))
     }
 }

@@ -12,7 +12,7 @@ use super::cgroup::Cgroup;
 use super::draft::Draft;
 use super::joined::Joined;
 use super::signals::Signals;
-use super::streams::{Relay, Streams, hand_over};
+use super::streams::{Streams, hand_over};
 use super::terminal::Terminal;
 use super::{Doors, Run, admission};
 use crate::changes::{self, Recorder};
@@ -134,12 +134,10 @@ impl Run {
                 (None, None) => unreachable!("a run that joins no sandbox has its own"),
             };
             doors.iter().zip(port).for_each(|(doors, port)| doors.announce(port, &mut plan));
-            let insulate = |_| Ok((streams.insulate(&scope)?, Joined::folder_pipe()?));
-            let kept = link.as_ref().map(insulate).transpose().map_err(Error::system::<
-                std::io::Error,
-            >(
-                "create a pipe"
-            ))?;
+            let insulate =
+                |_| Ok::<_, std::io::Error>((streams.insulate(&scope)?, Joined::folder_pipe()?));
+            let kept = link.as_ref().map(insulate).transpose();
+            let kept = kept.map_err(Error::system("pass the output on"))?;
             let (kept, extra) = kept
                 .map(|(relays, (reader, writer))| {
                     ((relays, reader), hand_over(writer.into(), &scope))
@@ -170,12 +168,8 @@ impl Run {
             }
         };
         debug!(mounts = plan.mounts.len(), pins = plan.pins.len(), "sent the plan");
-        // Relays start while the program is being loaded. If one cannot, dropping the sandbox kills the run.
-        let joined = link.take().zip(kept).map(|(link, (outputs, folder))| {
-            let relays = outputs.into_iter().map(Relay::start).collect::<Result<_, _>>();
-            relays.map(|relays| Joined { link, relays, folder })
-        });
-        let joined = joined.transpose().map_err(Error::system("pass the output on"))?;
+        let joined =
+            link.take().zip(kept).map(|(link, (relays, folder))| Joined { link, relays, folder });
         Ok(Self {
             joined,
             // A stream that was given by descriptor must close with the run's last process.

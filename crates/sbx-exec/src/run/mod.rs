@@ -105,11 +105,12 @@ impl Run {
 
         // The sweep needs descriptors, which the run's connections may still hold.
         let mut refusals = self.proxy.take().map(|proxy| proxy.take_refusals()).unwrap_or_default();
+        let mut relayed = Ok(());
         if let Some((joined, keep)) = self.joined.as_mut().zip(self.command.keep.as_ref()) {
             refusals = joined.link.refusals();
             // After a cancellation, a reader that has stopped must not hold sbx up.
             if interruption.is_none() {
-                joined.leave(
+                relayed = joined.leave(
                     &sandbox,
                     captures.iter().flatten().filter_map(Capture::pipe).collect(),
                     keep,
@@ -125,6 +126,7 @@ impl Run {
             Some(recorder) => recorder.finish(&mut scope, record, written, &progress),
             None => (None, None, record.sweep(&mut scope, written)),
         };
+        swept.failures.extend(relayed.err().map(|it| format!("cannot pass the output on: {it}")));
         draft.report.changes = change.as_ref().map(Summary::from);
         let way_on =
             change.map(|it| format!("; the run's changes are staged for `sbx apply {}`", it.id));

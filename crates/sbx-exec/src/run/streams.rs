@@ -35,9 +35,8 @@ impl Streams {
     }
 
     /// Puts pipes between the command and the caller's output, and takes away a terminal as input,
-    /// so that a background job which outlives the run holds nothing of the caller's. Each pipe
-    /// comes with the stream that a [`Relay`] must copy it to.
-    pub fn insulate(&mut self, scope: &Scope) -> io::Result<Vec<(PipeReader, File)>> {
+    /// so that a background job which outlives the run holds nothing of the caller's.
+    pub fn insulate(&mut self, scope: &Scope) -> io::Result<Vec<Relay>> {
         if self.theirs[0].is_terminal() {
             self.theirs[0] = File::open("/dev/null")?.into();
         }
@@ -53,7 +52,7 @@ impl Streams {
             let (reader, writer) = io::pipe()?;
             let target =
                 std::mem::replace(&mut self.theirs[number], hand_over(writer.into(), scope));
-            relays.push((reader, target.into()));
+            relays.push(Relay::start(reader, target.into())?);
         }
         Ok(relays)
     }
@@ -77,7 +76,7 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn start((from, to): (PipeReader, File)) -> io::Result<Self> {
+    fn start(from: PipeReader, to: File) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
         // The command can open the pipe for reading too, and take what was seen waiting.
         rustix::io::ioctl_fionbio(&from, true)?;
@@ -101,10 +100,13 @@ impl Relay {
         Ok(Self { stop, thread: std::thread::Builder::new().spawn(copy)? })
     }
 
-    /// Copies what the command has written, and returns the pipe.
-    pub fn finish(self) -> Option<PipeReader> {
+    /// Copies what the command has written, and returns the pipe unless its reader has left.
+    pub fn finish(self) -> io::Result<Option<PipeReader>> {
         drop(self.stop);
-        self.thread.join().ok()?.ok()
+        match self.thread.join().map_err(|_| io::Error::other("its thread has panicked"))? {
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+            result => result.map(Some),
+        }
     }
 }
 

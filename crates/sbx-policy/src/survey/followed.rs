@@ -10,10 +10,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Survey;
-use super::walk::Found;
+use super::{Findings, Survey};
 use crate::grants::Grants;
-use crate::resolve::is_absent;
+use crate::resolve::{is_absent, resolve_partly};
 use crate::stored::StoredPath;
 use crate::{Error, State};
 
@@ -28,10 +27,18 @@ pub(crate) struct Followed {
 }
 
 impl Followed {
-    /// Whether the origin may still exist where this survey could not look.
-    fn is_out_of_sight(&self, grants: &Grants, found: &Found) -> bool {
-        let is_below = |folders: &[PathBuf]| folders.iter().any(|it| self.origin.starts_with(it));
-        (!grants.is_searched(&self.origin) || is_below(&found.closed))
+    /// Whether the origin may still exist, or still lead to the target, where this survey could not look.
+    fn is_out_of_sight(&self, grants: &Grants, closed: &BTreeSet<PathBuf>) -> bool {
+        let leads_through_closed = || {
+            let (way, _) = resolve_partly(&self.origin);
+            let links = way.links.iter().map(|(link, _)| link);
+            let mut steps = links.chain(&way.left).chain([&way.path]);
+            steps.any(|step| step.ancestors().any(|above| closed.contains(above)))
+        };
+        let is_below_closed = self.origin.ancestors().any(|above| closed.contains(above));
+        (!grants.is_searched(&self.origin)
+            || is_below_closed
+            || (!closed.is_empty() && leads_through_closed()))
             && !fs::symlink_metadata(&*self.origin).is_err_and(|error| is_absent(&error))
     }
 }
@@ -48,18 +55,13 @@ impl Ledger {
         Ok(State::load(&Self::path(state), VERSION)?.unwrap_or_else(empty))
     }
 
-    /// Stores `fresh` in place of what earlier surveys found in the same trees.
-    pub fn update(
-        &self,
-        state: &State,
-        grants: &Grants,
-        found: &Found,
-        fresh: &[Followed],
-    ) -> Result<(), Error> {
+    /// Stores what `findings` followed in place of what earlier surveys found in the same trees.
+    pub fn update(&self, state: &State, grants: &Grants, findings: &Findings) -> Result<(), Error> {
+        let Findings { followed: fresh, closed, .. } = findings;
         let merged = |old: &Self| {
             // A target outside this run's trees was not looked for, whatever became of its origin.
             let is_kept = |it: &&Followed| {
-                it.is_out_of_sight(grants, found)
+                it.is_out_of_sight(grants, closed)
                     || (!grants.is_writable(&it.target) && it.target.exists() && it.origin.exists())
             };
             let followed = old.followed.iter().filter(is_kept).chain(fresh).cloned().collect();
@@ -92,7 +94,9 @@ impl Survey<'_> {
 
     pub(super) fn guard_remembered(&mut self, ledger: &Ledger) {
         for pair @ Followed { origin, target, secret } in &ledger.followed {
-            if !self.grants.is_searched(target) || !pair.is_out_of_sight(self.grants, self.found) {
+            if !self.grants.is_searched(target)
+                || !pair.is_out_of_sight(self.grants, &self.findings.closed)
+            {
                 continue;
             }
             let rule = format!("{} led to it in an earlier run", origin.display());

@@ -1,6 +1,5 @@
 //! The other names of guarded files.
 
-use super::masks::CLOSED;
 use super::walk::every_file;
 use super::{GuardKind, Survey};
 
@@ -21,7 +20,7 @@ impl Survey<'_> {
             }));
         }
         for folder in closed.iter().filter(|folder| self.grants.shows(folder)) {
-            self.hide(folder, CLOSED.into());
+            self.hide_closed(folder);
         }
         for (original, twin) in twins {
             let guard = self.findings.covering(original).map(|(_, guard)| guard.kind);

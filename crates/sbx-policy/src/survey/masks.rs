@@ -17,8 +17,6 @@ use crate::{Error, Origin, redact, secrets};
 /// What a masked file reads as. Dotenv, INI, TOML and YAML all take it as a comment.
 pub(crate) const MASK: &str = "# masked by sbx because it may hold secrets; --unmask shows it\n";
 
-pub(super) const CLOSED: &str = "a folder that cannot be searched for secrets";
-
 /// A longer file is masked without a look at its content.
 const MAX_LENGTH: u64 = 16 << 20;
 
@@ -35,9 +33,14 @@ impl<'a> Survey<'a> {
                 let problem = "you cannot list or enter it; check its mode and owner".into();
                 return Err(Error::Root { root: folder.clone(), problem });
             }
-            self.hide(folder, CLOSED.into());
+            self.hide_closed(folder);
         }
         Ok(())
+    }
+
+    pub(super) fn hide_closed(&mut self, folder: &Path) {
+        self.findings.closed.insert(folder.into());
+        self.hide(folder, "a folder that cannot be searched for secrets".into());
     }
 
     pub(super) fn mask_by_pattern(&mut self) {
@@ -85,7 +88,7 @@ impl<'a> Survey<'a> {
         let candidates = patterns.candidates(&self.found.hits);
         for folder in &candidates.closed {
             if let Some(real) = self.follow(folder).filter(|it| self.grants.is_searched(&it.path)) {
-                self.hide(&real.path, CLOSED.into());
+                self.hide_closed(&real.path);
             }
         }
         for path in candidates.paths {

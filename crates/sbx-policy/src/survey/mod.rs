@@ -68,7 +68,9 @@ pub(crate) struct Findings {
     pub git_dirs: BTreeSet<PathBuf>,
     /// Git's configs, by real path.
     pub overlays: BTreeMap<PathBuf, GitOverlay>,
-    pub followed: Vec<Followed>,
+    followed: Vec<Followed>,
+    /// The folders that could not be searched.
+    closed: BTreeSet<PathBuf>,
     /// The indexes that were needed, by worktree.
     pub indexes: HashMap<PathBuf, Option<Index>>,
     pub notices: Vec<String>,
@@ -137,7 +139,7 @@ impl<'a> Survey<'a> {
         if failure.is_some_and(is_closed)
             && let Some(folder) = resolved.path.parent().filter(|it| self.grants.is_searched(it))
         {
-            self.hide(folder, masks::CLOSED.into());
+            self.hide_closed(folder);
         }
         resolved.kind.map(|_| resolved)
     }

@@ -39,7 +39,7 @@ impl Record {
         let policy = &scope.policy;
         let state = &policy.host.state;
         let first_run = state.enter_root(&policy.root)?;
-        scope.ledger.update(state, &scope.grants, &scope.found, &scope.findings.followed)?;
+        scope.ledger.update(state, &scope.grants, &scope.findings)?;
         let mut baseline = Baseline::of(scope, id, first_run);
         others(state).for_each(|other| baseline.distrust(&other));
         let path = state.folder(LIVE)?.join(id).with_extension("json");
