@@ -184,6 +184,33 @@ fn a_job_cannot_shed_a_mask_by_closing_the_way_to_it() {
 }
 
 #[test]
+fn a_job_cannot_shed_a_mask_by_closing_one_folder_after_another() {
+    let s = Scratch::plain();
+    s.write("a/b/.env", SECRET);
+    leave_job_behind_closed_folder(&s, "a/b", "..", "cat .env");
+    // The host stands in for the job, which under the broker has lost these folders.
+    s.host("chmod 755 a; chmod 0 a/b").ok();
+    kept(&s, &[], "true").ok();
+    s.host("chmod 755 a/b; sed -i s/KEY/NEW/ a/b/.env; cat a/b/.env").says(SECRET);
+    kept(&s, &[], "true").ok();
+    s.write("go", "");
+    wait_until("the job has looked", || s.has("done"));
+    s.host("cat seen").keeps_secrets();
+}
+
+#[test]
+fn hiding_a_folder_hides_the_pinned_ones_in_it() {
+    let s = Scratch::plain();
+    s.write("a/b/.env", SECRET);
+    s.write("a/b/open", "visible");
+    kept(&s, &[], "cat a/b/open").says("visible");
+    s.host("chmod 300 a").ok();
+    s.write("a/b/.env.local", SECRET);
+    kept(&s, &[], "cat a/b/.env.local").keeps_secrets();
+    s.host("chmod 755 a; cat a/b/.env.local").says(SECRET);
+}
+
+#[test]
 fn a_job_cannot_remove_a_link_to_a_secret_behind_a_closed_folder() {
     let s = Scratch::plain();
     s.write("shared/prod.txt", SECRET);

@@ -182,3 +182,36 @@ fn closing_a_folder_on_the_way_to_a_secret_does_not_unmask_it() {
     s.host("chmod 755 a; rm .env.local").ok();
     s.run("cat shared/prod.txt").says(SECRET);
 }
+
+#[test]
+fn a_link_beyond_a_closed_folder_stays_pinned() {
+    let s = Scratch::plain();
+    s.write("shared/prod.txt", SECRET);
+    s.host("mkdir a; ln -s shared current; ln -s ../current/prod.txt a/.env").ok();
+    s.run("chmod 0 a").ok();
+    s.run("rm current").exits(1);
+    s.host("chmod 755 a").ok();
+    s.run("cat shared/prod.txt").says("--unmask");
+    s.host("rm current").ok();
+    s.run("cat shared/prod.txt").says(SECRET);
+}
+
+#[test]
+fn closing_a_folder_on_the_way_to_a_hook_does_not_unprotect_it() {
+    let by_include = "git config include.path ../a/one; git config -f a/one include.path ../two; git config -f two core.hooksPath scripts";
+    for lead in [
+        "git config core.hooksPath a/hooks; ln -s ../scripts a/hooks",
+        "ln -s ../../a/link .git/hooks/pre-commit; ln -s ../scripts/pre-commit a/link",
+        by_include,
+    ] {
+        let s = Scratch::repository();
+        s.write_script("scripts/pre-commit", "true");
+        s.host(&format!("mkdir a; {lead}")).ok();
+        s.run("chmod 0 a").ok();
+        for _ in 0..2 {
+            s.run("echo false >> scripts/pre-commit").exits(1);
+        }
+        s.host("chmod 755 a; git config -f .git/config --remove-section include; git config --unset core.hooksPath; rm -f .git/hooks/pre-commit").ok();
+        s.run("echo false >> scripts/pre-commit").ok();
+    }
+}

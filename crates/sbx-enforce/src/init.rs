@@ -183,7 +183,7 @@ impl Run {
                 if self.stopping {
                     break;
                 }
-                self.timed_out = Some(self.tree.processes().len());
+                self.timed_out = Some(self.tree.some_below(Pid::this().as_raw()).len());
                 self.stop(Signal::SIGTERM as i32);
                 continue;
             }

@@ -51,7 +51,8 @@ pub enum Event {
 pub struct Outcome {
     /// How the command itself ended.
     pub ending: Ending,
-    /// If time ran out, how many processes were alive then.
+    /// If time ran out, how many processes were alive then. Above
+    /// [`LIST_BATCH`](crate::LIST_BATCH) there may have been more.
     pub timed_out: Option<usize>,
     /// The limit that init killed the run for.
     pub exceeded: Option<Exceeded>,

@@ -21,6 +21,9 @@ const PROC: &str = "/proc";
 /// reap them, so a loop without a bound would never come back to the limits and the timeout.
 pub(crate) const REAP_BATCH: usize = 32;
 
+/// How many processes init lists before it acts. A fork bomb grows faster than it can be listed.
+pub const LIST_BATCH: usize = 1024;
+
 /// The processes that were reaped, and how each ended.
 type Reaped = Vec<(process::Pid, WaitStatus)>;
 
@@ -41,9 +44,9 @@ impl Tree {
         }
     }
 
-    /// Every process of the run.
-    pub fn processes(&self) -> Vec<i32> {
-        descendants(self.proc())
+    /// The processes below `ancestor`: all of them, or else the first [`LIST_BATCH`] or so.
+    pub fn some_below(&self, ancestor: i32) -> Vec<i32> {
+        first_descendants(self.proc(), ancestor, LIST_BATCH)
     }
 
     /// Sends SIGKILL to a process that was just found below init, and to its group unless that is
@@ -142,14 +145,10 @@ pub(crate) fn is_descendant(id: i32) -> bool {
 
 /// The descendants of this process. Those that fork meanwhile may be missed.
 pub(crate) fn descendants(proc: &Path) -> Vec<i32> {
-    descendants_of(proc, getpid().as_raw())
+    first_descendants(proc, getpid().as_raw(), usize::MAX)
 }
 
-pub(crate) fn descendants_of(proc: &Path, ancestor: i32) -> Vec<i32> {
-    first_descendants(proc, ancestor, usize::MAX)
-}
-
-/// Stops once it has more than `enough`, since a fork bomb grows faster than it can be listed.
+/// Stops once it has more than `enough`.
 pub(crate) fn first_descendants(proc: &Path, ancestor: i32, enough: usize) -> Vec<i32> {
     let mut all = children(proc, ancestor);
     let mut next = 0;

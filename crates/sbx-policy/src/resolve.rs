@@ -32,6 +32,11 @@ impl Resolved {
     pub fn is_folder(&self) -> bool {
         self.kind.is_some_and(|kind| kind.is_dir())
     }
+
+    /// The symlinks and folders that the answer depends on, besides those above it.
+    pub(crate) fn way(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().map(|(link, _)| link).chain(&self.left).map(PathBuf::as_path)
+    }
 }
 
 /// Resolves the absolute `path`. A dangling symlink resolves to where a write would create a file.

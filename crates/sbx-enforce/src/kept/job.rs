@@ -14,7 +14,7 @@ use crate::command::Waiting;
 use crate::error::Step;
 use crate::init::Order;
 use crate::namespaces::{self, counters::Counts};
-use crate::tree::{Status, Tree, descendants_of};
+use crate::tree::{Status, Tree};
 use crate::witness::Witness;
 use crate::{Attempt, Ending, Error, Event, GRACE, Intent, Outcome, Request, Usage};
 
@@ -158,7 +158,7 @@ impl Job {
         let is_late = self.deadline.is_some_and(|at| at <= Instant::now());
         let Some(outcome) = &mut self.outcome else { return Ok(()) };
         if is_late && !self.is_stopping && !self.has_ended {
-            outcome.timed_out = Some(descendants_of(session.tree.proc(), self.runner).len());
+            outcome.timed_out = Some(session.tree.some_below(self.runner).len());
             self.stop(Signal::SIGTERM as i32);
         } else if self.is_stopping
             && (is_late || (self.has_ended && killpg(self.process.pid, None).is_err()))
@@ -199,7 +199,7 @@ impl Job {
     fn kill(&mut self, session: &Session<'_>) -> Result<(), Error> {
         let start = Instant::now();
         while self.reports.is_some() && self.has_runner(session) {
-            let left = descendants_of(session.tree.proc(), self.runner);
+            let left = session.tree.some_below(self.runner);
             left.iter().for_each(|pid| session.tree.strike(*pid, session.nursery.pid));
             // The run may have stopped it.
             let _ = kill(Pid::from_raw(self.runner), Signal::SIGCONT);
@@ -234,8 +234,8 @@ impl Job {
         }
         (outcome.attempts, outcome.failed_writes) =
             (self.notes.take(), session.guards.take_failed_writes());
-        outcome.lingers = self.has_runner(session)
-            && !descendants_of(session.tree.proc(), self.runner).is_empty();
+        outcome.lingers =
+            self.has_runner(session) && !session.tree.some_below(self.runner).is_empty();
         // A fork during that look is missed. What was not seen must not live on unswept.
         if !outcome.lingers {
             self.kill(session)?;

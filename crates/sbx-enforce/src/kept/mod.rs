@@ -31,7 +31,7 @@ use crate::error::Step;
 use crate::guards::Guards;
 use crate::init::{Built, Common};
 use crate::limits::Meter;
-use crate::tree::{REAP_BATCH, Status, Tree, children, descendants_of};
+use crate::tree::{REAP_BATCH, Status, Tree, children};
 use crate::witness::Witness;
 use crate::{Error, Event, Exceeded, Request, Setup};
 
@@ -166,8 +166,10 @@ impl Session<'_> {
                 return Err(Error::step("kill a run", "its processes keep coming"));
             }
             struck = strays.len();
-            let below: Vec<_> = strays.iter().flat_map(|pid| descendants_of(proc, *pid)).collect();
-            strays.into_iter().chain(below).for_each(|pid| self.tree.strike(pid, nursery));
+            for stray in strays {
+                let below = self.tree.some_below(stray);
+                [stray].into_iter().chain(below).for_each(|pid| self.tree.strike(pid, nursery));
+            }
             std::thread::sleep(Duration::from_micros(200));
         }
     }

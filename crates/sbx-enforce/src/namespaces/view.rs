@@ -159,14 +159,33 @@ impl View {
 
     /// Mounts a guard on what is at `path`, unless there is one already and not `force`.
     fn guard(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
-        let covered = path.ancestors().skip(1).filter(|it| self.covered.contains_key(*it));
-        for top in covered.map(Some).chain([None]).collect::<Vec<_>>() {
+        for top in self.ways_to(path) {
             outlasting_replacement(|| match self.open_from(top, path)? {
                 Some(target) if force || !mounting::is_mount_root(&target)? => {
                     self.cover(path, &target, guard)
                 }
                 _ => Ok(()),
             })?;
+        }
+        Ok(())
+    }
+
+    /// Each `top` from which [`Self::open_from`] may reach `path`.
+    fn ways_to<'a>(&self, path: &'a Path) -> Vec<Option<&'a Path>> {
+        let covered = path.ancestors().skip(1).filter(|it| self.covered.contains_key(*it));
+        covered.map(Some).chain([None]).collect()
+    }
+
+    /// Keeps a way into the host's folder at `path`, which is about to be hidden.
+    fn keep_way_in(&mut self, path: &Path) -> io::Result<()> {
+        self.covered.retain(|_, folder| !fstat(folder).is_ok_and(|it| it.st_nlink == 0));
+        for top in self.ways_to(path) {
+            if let Some(folder) = self.open_from(top, path)?
+                && mounting::is_folder(&folder)?
+                && !self.own_devices.contains(&fstat(&folder)?.st_dev)
+            {
+                self.covered.insert(path.into(), folder);
+            }
         }
         Ok(())
     }
@@ -264,12 +283,8 @@ impl View {
 
 impl Cover for View {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
-        if *guard == MountKind::Hide
-            && let Some(folder) = mounting::open_if_there(&self.root, path)?
-            && mounting::is_folder(&folder)?
-            && !self.own_devices.contains(&fstat(&folder)?.st_dev)
-        {
-            self.covered.insert(path.into(), folder);
+        if *guard == MountKind::Hide {
+            self.keep_way_in(path)?;
         }
         self.guard(path, guard, force).and_then(|()| self.seal())
     }

@@ -178,7 +178,8 @@ impl Draft {
             (Some(count), _) => {
                 let seconds = timeout.unwrap_or_default().as_secs_f64();
                 let processes = if count == 1 { "process" } else { "processes" };
-                (Status::TimedOut, format!("timed out after {seconds} s; killed {count} {processes} (raise it with {flag})"))
+                let floor = if count > sbx_enforce::LIST_BATCH { "at least " } else { "" };
+                (Status::TimedOut, format!("timed out after {seconds} s; killed {floor}{count} {processes} (raise it with {flag})"))
             }
             (None, Some(Interruption::Cancelled(signal))) => {
                 report.cancelled_by = Some(signal as i32);

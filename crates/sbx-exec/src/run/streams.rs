@@ -1,6 +1,7 @@
 //! The command's standard streams.
 
 use std::fs::File;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread::JoinHandle;
@@ -104,7 +105,7 @@ impl Relay {
     pub fn finish(self) -> io::Result<Option<PipeReader>> {
         drop(self.stop);
         match self.thread.join().map_err(|_| io::Error::other("its thread has panicked"))? {
-            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+            Err(cause) if matches!(cause.kind(), BrokenPipe | ConnectionReset) => Ok(None),
             result => result.map(Some),
         }
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Findings, Survey};
 use crate::grants::Grants;
-use crate::resolve::{is_absent, resolve_partly};
+use crate::resolve::{Resolved, is_absent, resolve_partly};
 use crate::stored::StoredPath;
 use crate::{Error, State};
 
@@ -24,22 +24,18 @@ pub(crate) struct Followed {
     origin: StoredPath,
     target: StoredPath,
     secret: bool,
+    /// The symlinks and folders in between, which must stay for the origin to lead there.
+    #[serde(default)]
+    way: BTreeSet<StoredPath>,
 }
 
 impl Followed {
-    /// Whether the origin may still exist, or still lead to the target, where this survey could not look.
-    fn is_out_of_sight(&self, grants: &Grants, closed: &BTreeSet<PathBuf>) -> bool {
-        let leads_through_closed = || {
-            let (way, _) = resolve_partly(&self.origin);
-            let links = way.links.iter().map(|(link, _)| link);
-            let mut steps = links.chain(&way.left).chain([&way.path]);
-            steps.any(|step| step.ancestors().any(|above| closed.contains(above)))
-        };
-        let is_below_closed = self.origin.ancestors().any(|above| closed.contains(above));
-        (!grants.is_searched(&self.origin)
-            || is_below_closed
-            || (!closed.is_empty() && leads_through_closed()))
-            && !fs::symlink_metadata(&*self.origin).is_err_and(|error| is_absent(&error))
+    /// Whether any step from the origin to the target is at or below one of `unseen`.
+    fn passes_through(&self, unseen: &BTreeSet<&Path>) -> bool {
+        let (origin, _) = resolve_partly(&self.origin);
+        let stored = self.way.iter().chain([&self.origin, &self.target]).map(|step| &**step);
+        let mut steps = stored.chain(origin.way()).chain([&*origin.path]);
+        steps.any(|step| step.ancestors().any(|above| unseen.contains(above)))
     }
 }
 
@@ -59,9 +55,10 @@ impl Ledger {
     pub fn update(&self, state: &State, grants: &Grants, findings: &Findings) -> Result<(), Error> {
         let Findings { followed: fresh, closed, .. } = findings;
         let merged = |old: &Self| {
+            let out_of_sight = old.out_of_sight(grants, closed);
             // A target outside this run's trees was not looked for, whatever became of its origin.
             let is_kept = |it: &&Followed| {
-                it.is_out_of_sight(grants, closed)
+                out_of_sight.contains(it)
                     || (!grants.is_writable(&it.target) && it.target.exists() && it.origin.exists())
             };
             let followed = old.followed.iter().filter(is_kept).chain(fresh).cloned().collect();
@@ -76,27 +73,47 @@ impl Ledger {
         state.save(&Self::path(state), &merged(&Self::load(state)?))
     }
 
+    /// The pairs whose origin may still lead to their target, where this survey could not look.
+    fn out_of_sight(&self, grants: &Grants, closed: &BTreeSet<PathBuf>) -> BTreeSet<&Followed> {
+        let mut found = BTreeSet::new();
+        let mut unseen: BTreeSet<_> = closed.iter().map(PathBuf::as_path).collect();
+        // A config that is out of sight takes along the files that it names.
+        while !unseen.is_empty() {
+            let behind = self.followed.iter().filter(|it| it.passes_through(&unseen));
+            let fresh: Vec<_> = behind.filter(|it| found.insert(*it)).collect();
+            unseen = fresh.into_iter().map(|it| &*it.target).collect();
+        }
+        found.extend(self.followed.iter().filter(|it| !grants.is_searched(&it.origin)));
+        found.retain(|it| !fs::symlink_metadata(&*it.origin).is_err_and(|error| is_absent(&error)));
+        found
+    }
+
     fn path(state: &State) -> PathBuf {
         state.path().join("followed.json")
     }
 }
 
 impl Survey<'_> {
-    pub(super) fn note_followed(&mut self, origin: &Path, target: &Path, secret: bool) {
-        if origin != target && self.grants.is_searched(origin) && self.grants.is_searched(target) {
+    pub(super) fn note_followed(&mut self, origin: &Path, target: &Resolved, secret: bool) {
+        if origin != target.path
+            && self.grants.is_searched(origin)
+            && self.grants.is_searched(&target.path)
+        {
             self.findings.followed.push(Followed {
                 origin: origin.into(),
-                target: target.into(),
+                target: (&target.path).into(),
                 secret,
+                way: target.way().map(Into::into).collect(),
             });
         }
     }
 
     pub(super) fn guard_remembered(&mut self, ledger: &Ledger) {
-        for pair @ Followed { origin, target, secret } in &ledger.followed {
-            if !self.grants.is_searched(target)
-                || !pair.is_out_of_sight(self.grants, &self.findings.closed)
-            {
+        for Followed { origin, target, secret, way } in
+            ledger.out_of_sight(self.grants, &self.findings.closed)
+        {
+            self.findings.held.extend(way.iter().map(|step| step.to_path_buf()));
+            if !self.grants.is_searched(target) {
                 continue;
             }
             let rule = format!("{} led to it in an earlier run", origin.display());

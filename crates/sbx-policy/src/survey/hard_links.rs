@@ -2,6 +2,7 @@
 
 use super::walk::every_file;
 use super::{GuardKind, Survey};
+use crate::resolve::resolve_partly;
 
 impl Survey<'_> {
     /// Gives every hard link the guard of its original. This takes a `stat` of every file, so it
@@ -38,7 +39,7 @@ impl Survey<'_> {
                 .is_none_or(|it| it.kind == GuardKind::Protected)
                 && self.mask_file(&twin, rule, None)
             {
-                self.note_followed(original, &twin, true);
+                self.note_followed(original, &resolve_partly(&twin).0, true);
             }
         }
     }

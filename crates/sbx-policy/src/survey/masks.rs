@@ -60,7 +60,7 @@ impl<'a> Survey<'a> {
                 }
                 continue;
             }
-            self.note_followed(&path, &real.path, true);
+            self.note_followed(&path, &real, true);
         }
     }
 
@@ -74,7 +74,7 @@ impl<'a> Survey<'a> {
             if (content.is_none() || redacted != content)
                 && self.mask_file(&real.path, pattern.describe(), redacted)
             {
-                self.note_followed(&path, &real.path, true);
+                self.note_followed(&path, &real, true);
             }
         }
     }
@@ -170,7 +170,7 @@ impl<'a> Survey<'a> {
                 && !self.is_unmasked(&real.path, false)
                 && self.mask_file(&real.path, rule.clone(), None)
             {
-                self.note_followed(&link, &real.path, true);
+                self.note_followed(&link, &real, true);
             }
         }
     }

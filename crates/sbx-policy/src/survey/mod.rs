@@ -131,9 +131,8 @@ impl<'a> Survey<'a> {
 
     /// Resolves `path`, and holds in place everything that the answer depends on.
     fn follow(&mut self, path: &Path) -> Option<Resolved> {
-        let (mut resolved, failure) = resolve_partly(path);
-        let links = resolved.links.iter().map(|(link, _)| link.clone());
-        self.findings.held.extend(links.chain(resolved.left.drain(..)));
+        let (resolved, failure) = resolve_partly(path);
+        self.findings.held.extend(resolved.way().map(PathBuf::from));
         // The target may be in there, and the run could open the folder again.
         let is_closed = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
         if failure.is_some_and(is_closed)

@@ -37,12 +37,12 @@ impl Survey<'_> {
             }
             if self.grants.is_writable(&real.path) {
                 self.guard(&real.path, GuardKind::Protected, rule.into(), None);
-                self.note_followed(origin, &real.path, false);
                 // Its index entry is compared after the run.
                 if !real.path.iter().any(|name| name == ".git") {
                     self.index_for(&real.path);
                 }
             }
+            self.note_followed(origin, &real, false);
             self.note_hard_links(&real.path);
             seen.push(real.path);
         }

@@ -168,7 +168,7 @@ impl Survey<'_> {
                 self.findings.overlays.insert(real.path.clone(), GitOverlay::default());
             }
             if has_credentials {
-                self.note_followed(source.included_by.as_ref().unwrap_or(path), &real.path, true);
+                self.note_followed(source.included_by.as_ref().unwrap_or(path), &real, true);
             }
         }
         Ok(())

@@ -197,6 +197,9 @@ impl Cover for Map {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
         if force {
             self.table().add(&Mount { path: path.into(), kind: guard.clone() });
+            if *guard == MountKind::Hide {
+                self.table().close_below(path);
+            }
         }
         self.pin(path)
     }
@@ -245,6 +248,20 @@ impl Table {
             MountKind::Protect => self.set(path, Access::Read),
             MountKind::Mask(content) => self.set(path, Access::Mask(content.clone().into())),
             MountKind::Hide => self.set(path, Access::Way),
+        }
+    }
+
+    /// Takes away the access that pins and guards in the hidden `folder` had from the tree around it.
+    fn close_below(&mut self, folder: &Path) {
+        let is_inside = |path: &Path| path != folder && path.starts_with(folder);
+        let granted: Vec<_> = self.grants.iter().filter(|(tree, _)| is_inside(tree)).collect();
+        for (path, node) in &mut self.nodes {
+            if matches!(node.access, Access::Read | Access::Write)
+                && is_inside(path.as_ref())
+                && !granted.iter().any(|(tree, _)| Path::new(path).starts_with(tree))
+            {
+                node.access = if node.is_folder { Access::Way } else { Access::Absent };
+            }
         }
     }
 
