@@ -39,8 +39,11 @@ impl Background {
     }
 
     /// Sends it a line of input.
+    #[track_caller]
     pub fn send(&mut self, line: &str) {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        if writeln!(self.child.stdin.as_ref().unwrap(), "{line}").is_err() {
+            panic!("it ended early: {:#?}", self.finish());
+        }
     }
 
     /// Sends it a signal.

@@ -39,7 +39,9 @@ fn main() {
         }
         ["swap", link, a, b] => loop {
             for target in [a, b] {
-                let _ = symlink(target, "next").and_then(|()| fs::rename("next", link));
+                // An earlier swapper may have been killed between these two.
+                let _ = symlink(target, "next");
+                let _ = fs::rename("next", link);
             }
         },
         ["descriptor", a, b] => {
