@@ -284,7 +284,7 @@ impl View {
 impl Cover for View {
     fn restore(&mut self, path: &Path, guard: &MountKind, force: bool) -> io::Result<()> {
         if *guard == MountKind::Hide {
-            self.keep_way_in(path)?;
+            outlasting_replacement(|| self.keep_way_in(path))?;
         }
         self.guard(path, guard, force).and_then(|()| self.seal())
     }
@@ -327,12 +327,12 @@ impl Cover for View {
 }
 
 /// Repeats `open_and_mount` while it fails as it does when the host replaces the file in between.
-/// That unlinks the target, or detaches the mount that it was opened through.
+/// That unlinks the target, or detaches the mount that it was, or is being, opened through.
 fn outlasting_replacement(mut open_and_mount: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    const SIGNS: [Errno; 3] = [Errno::NOENT, Errno::INVAL, Errno::XDEV];
     for _ in 0..100 {
         match open_and_mount() {
-            Err(cause)
-                if matches!(Errno::from_io_error(&cause), Some(Errno::NOENT | Errno::INVAL)) => {}
+            Err(cause) if Errno::from_io_error(&cause).is_some_and(|it| SIGNS.contains(&it)) => {}
             result => return result,
         }
     }
