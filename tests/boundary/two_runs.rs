@@ -189,7 +189,8 @@ fn a_link_beyond_a_closed_folder_stays_pinned() {
     s.write("shared/prod.txt", SECRET);
     s.host("mkdir a; ln -s shared current; ln -s ../current/prod.txt a/.env").ok();
     s.run("chmod 0 a").ok();
-    s.run("rm current").exits(1);
+    s.run("rm current").exits(1).never_says("inotify");
+    s.run("ls -A a").prints("");
     s.host("chmod 755 a").ok();
     s.run("cat shared/prod.txt").says("--unmask");
     s.host("rm current").ok();
@@ -214,4 +215,29 @@ fn closing_a_folder_on_the_way_to_a_hook_does_not_unprotect_it() {
         s.host("chmod 755 a; git config -f .git/config --remove-section include; git config --unset core.hooksPath; rm -f .git/hooks/pre-commit").ok();
         s.run("echo false >> scripts/pre-commit").ok();
     }
+}
+
+#[test]
+fn a_moved_root_keeps_the_hooks_that_an_included_config_names() {
+    let s = Scratch::repository();
+    s.write_script("shared/scripts/pre-commit", "true");
+    s.host("git config include.path ../shared/two; git config -f shared/two core.hooksPath shared/scripts").ok();
+    s.run("git init -q shared").ok();
+    let edit = |flags| s.host(&format!("cd shared; sbx run {flags} -c 'echo false >> scripts/pre-commit'"));
+    edit("").exits(1);
+    edit("").exits(1);
+    edit("--unprotect scripts").ok();
+}
+
+#[test]
+fn a_remembered_link_is_free_when_its_secret_is_unmasked_or_gone() {
+    let s = Scratch::repository();
+    s.write("shared/v1/prod.txt", SECRET);
+    s.host("ln -s v1 shared/current; ln -s shared/current/prod.txt .env.local").ok();
+    s.run("git init -q shared").ok();
+    let relink = |flags| s.host(&format!("cd shared; sbx run {flags} -- ln -sfn v1 current"));
+    relink("").exits(1);
+    relink("--unmask v1/prod.txt").ok();
+    s.host("rm shared/v1/prod.txt").ok();
+    relink("").ok();
 }

@@ -15,7 +15,7 @@ use crate::channel::Channel;
 use crate::command;
 use crate::error::Step;
 use crate::landlock::Domain;
-use crate::tree::REAP_BATCH;
+use crate::tree::LIST_BATCH;
 use crate::{Ending, Error, Program, Terminal, Usage};
 
 /// The last steps of a command's confinement. It is told whether the run is to be explained.
@@ -61,9 +61,9 @@ fn run(init: &Channel, start: OwnedFd, explain: bool, finish: impl Finish) -> Re
     loop {
         match retry_on_intr(|| wait(WaitOptions::empty())) {
             Ok(Some((pid, status))) if pid.as_raw_pid() == command.as_raw() => {
-                // For their share of the usage.
+                // They count for the usage, and init must not take them for background jobs.
                 let ended = std::iter::from_fn(|| wait(WaitOptions::NOHANG).ok()?);
-                ended.take(REAP_BATCH).for_each(drop);
+                ended.take(LIST_BATCH).for_each(drop);
                 init.send(&(Ending::of(status), Usage::of_children()), &[]).step("reach init")?;
             }
             Err(Errno::CHILD) => return Ok(()),

@@ -57,9 +57,12 @@ impl Ledger {
         let merged = |old: &Self| {
             let out_of_sight = old.out_of_sight(grants, closed);
             // A target outside this run's trees was not looked for, whatever became of its origin.
+            // Nor, perhaps, was a secret in a tree that it only reads: another root's masks name it.
             let is_kept = |it: &&Followed| {
+                let is_foreign = !grants.is_searched(&it.target)
+                    || (it.secret && !grants.is_writable(&it.target));
                 out_of_sight.contains(it)
-                    || (!grants.is_writable(&it.target) && it.target.exists() && it.origin.exists())
+                    || (is_foreign && it.target.exists() && it.origin.exists())
             };
             let followed = old.followed.iter().filter(is_kept).chain(fresh).cloned().collect();
             Self { version: VERSION, followed }
@@ -75,16 +78,16 @@ impl Ledger {
 
     /// The pairs whose origin may still lead to their target, where this survey could not look.
     fn out_of_sight(&self, grants: &Grants, closed: &BTreeSet<PathBuf>) -> BTreeSet<&Followed> {
-        let mut found = BTreeSet::new();
-        let mut unseen: BTreeSet<_> = closed.iter().map(PathBuf::as_path).collect();
+        let unsearched = self.followed.iter().filter(|it| !grants.is_searched(&it.origin));
+        let mut found: BTreeSet<_> = unsearched.filter(|it| may_exist(&it.origin)).collect();
         // A config that is out of sight takes along the files that it names.
+        let targets = found.iter().map(|it| &*it.target).filter(|it| grants.is_searched(it));
+        let mut unseen: BTreeSet<_> = targets.chain(closed.iter().map(PathBuf::as_path)).collect();
         while !unseen.is_empty() {
             let behind = self.followed.iter().filter(|it| it.passes_through(&unseen));
-            let fresh: Vec<_> = behind.filter(|it| found.insert(*it)).collect();
-            unseen = fresh.into_iter().map(|it| &*it.target).collect();
+            let fresh = behind.filter(|it| may_exist(&it.origin) && found.insert(*it));
+            unseen = fresh.map(|it| &*it.target).collect();
         }
-        found.extend(self.followed.iter().filter(|it| !grants.is_searched(&it.origin)));
-        found.retain(|it| !fs::symlink_metadata(&*it.origin).is_err_and(|error| is_absent(&error)));
         found
     }
 
@@ -112,7 +115,18 @@ impl Survey<'_> {
         for Followed { origin, target, secret, way } in
             ledger.out_of_sight(self.grants, &self.findings.closed)
         {
-            self.findings.held.extend(way.iter().map(|step| step.to_path_buf()));
+            let is_lifted = match secret {
+                true => self.is_unmasked(target, target.is_dir()),
+                false => self.is_unprotected(target),
+            };
+            if is_lifted || !may_exist(target) {
+                continue;
+            }
+            // What is in a closed folder is hidden, and init may be unable to reach it.
+            let Findings { held, closed, .. } = &mut self.findings;
+            let is_open =
+                |step: &&StoredPath| !step.ancestors().skip(1).any(|it| closed.contains(it));
+            held.extend(way.iter().filter(is_open).map(|step| step.to_path_buf()));
             if !self.grants.is_searched(target) {
                 continue;
             }
@@ -120,7 +134,6 @@ impl Survey<'_> {
             if !secret {
                 self.protect(target, origin, &rule);
             } else if let Some(real) = self.follow(target).filter(|it| self.grants.shows(&it.path))
-                && !self.is_unmasked(target, real.is_folder())
             {
                 if real.is_folder() {
                     self.mask_folder(&real.path, rule);
@@ -130,4 +143,8 @@ impl Survey<'_> {
             }
         }
     }
+}
+
+fn may_exist(path: &Path) -> bool {
+    !fs::symlink_metadata(path).is_err_and(|error| is_absent(&error))
 }

@@ -68,6 +68,7 @@ impl Workshop {
         for (path, node) in map.children(folder) {
             // A stub that is there already is as good as a new one.
             let _ = match node.access {
+                Access::Absent => Ok(()),
                 Access::Link(target) => symlink(target, mirror(&path)),
                 _ if node.is_folder || path.is_dir() => fs::create_dir(mirror(&path)),
                 _ => File::create_new(mirror(&path)).map(drop),
