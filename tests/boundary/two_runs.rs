@@ -241,3 +241,56 @@ fn a_remembered_link_is_free_when_its_secret_is_unmasked_or_gone() {
     s.host("rm shared/v1/prod.txt").ok();
     relink("").ok();
 }
+
+#[test]
+fn a_closed_folder_outside_a_moved_root_unmasks_nothing() {
+    for origin in ["shared", "app"] {
+        let s = Scratch::repository();
+        s.write("shared/prod.txt", SECRET);
+        s.host(&format!("mkdir a app; ln -s ../shared/prod.txt a/link; ln -s ../a/link {origin}/.env")).ok();
+        s.run("git init -q shared; git init -q app; chmod 0 a").ok();
+        s.host("cd app; sbx run -- true").ok();
+        let read = || s.host("cd shared; sbx run -- cat prod.txt");
+        read().says("--unmask");
+        read().says("--unmask");
+        s.host(&format!("chmod 755 a; rm {origin}/.env")).ok();
+        read().says(SECRET);
+    }
+}
+
+#[test]
+fn a_run_that_only_reads_a_root_leaves_its_protections() {
+    let s = Scratch::repository();
+    s.write("shared/run.sh", "true\n");
+    s.host("mkdir ci; ln -s ../shared/run.sh ci/run.sh").ok();
+    s.run_with(&["--protect", "ci/run.sh"], "git init -q shared").ok();
+    s.host("root=$PWD; cd ../outside; sbx run --read \"$root\" -- true").ok();
+    let edit = || s.host("cd shared; sbx run -c 'echo false >> run.sh'");
+    edit().exits(1);
+    s.host("rm ci/run.sh").ok();
+    edit().ok();
+}
+
+#[test]
+fn a_link_in_a_root_below_a_closed_folder_stays_pinned() {
+    let s = Scratch::repository();
+    s.write("a/sub/v1/prod.txt", SECRET);
+    s.host("ln -s v1 a/sub/current; ln -s sub/current/prod.txt a/.env").ok();
+    s.run("chmod 300 a").ok();
+    let unlink = || s.host("cd a/sub; sbx run --root . -- rm current");
+    unlink().exits(1);
+    s.host("chmod 755 a; rm a/.env").ok();
+    unlink().ok();
+}
+
+#[test]
+fn a_remembered_link_in_a_closed_dependency_folder_costs_no_watch() {
+    let s = Scratch::repository();
+    s.write("shared/prod.txt", SECRET);
+    s.host("p=shared/node_modules/p; mkdir -p $p; ln -s ../../prod.txt $p/link; ln -s $p/link .env.local").ok();
+    s.run("git init -q shared; chmod 0 shared/node_modules/p").ok();
+    let read = || s.host("cd shared; sbx run -- cat prod.txt");
+    read().says("--unmask").never_says("inotify");
+    s.host("chmod 755 shared/node_modules/p; rm .env.local").ok();
+    read().says(SECRET);
+}

@@ -37,6 +37,12 @@ impl Followed {
         let mut steps = stored.chain(origin.way()).chain([&*origin.path]);
         steps.any(|step| step.ancestors().any(|above| unseen.contains(above)))
     }
+
+    /// Whether some step cannot be looked at, also behind a folder outside the searched trees.
+    fn is_obstructed(&self) -> bool {
+        let mut steps = self.way.iter().chain([&self.origin, &self.target]);
+        steps.any(|step| fs::symlink_metadata(&**step).is_err_and(|error| !is_absent(&error)))
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,10 +63,9 @@ impl Ledger {
         let merged = |old: &Self| {
             let out_of_sight = old.out_of_sight(grants, closed);
             // A target outside this run's trees was not looked for, whatever became of its origin.
-            // Nor, perhaps, was a secret in a tree that it only reads: another root's masks name it.
+            // Nor, perhaps, was one in a tree that it only reads: another root's patterns name it.
             let is_kept = |it: &&Followed| {
-                let is_foreign = !grants.is_searched(&it.target)
-                    || (it.secret && !grants.is_writable(&it.target));
+                let is_foreign = !grants.is_searched(&it.target) || !grants.is_writable(&it.target);
                 out_of_sight.contains(it)
                     || (is_foreign && it.target.exists() && it.origin.exists())
             };
@@ -78,8 +83,9 @@ impl Ledger {
 
     /// The pairs whose origin may still lead to their target, where this survey could not look.
     fn out_of_sight(&self, grants: &Grants, closed: &BTreeSet<PathBuf>) -> BTreeSet<&Followed> {
-        let unsearched = self.followed.iter().filter(|it| !grants.is_searched(&it.origin));
-        let mut found: BTreeSet<_> = unsearched.filter(|it| may_exist(&it.origin)).collect();
+        let missed =
+            self.followed.iter().filter(|it| !grants.is_searched(&it.origin) || it.is_obstructed());
+        let mut found: BTreeSet<_> = missed.filter(|it| may_exist(&it.origin)).collect();
         // A config that is out of sight takes along the files that it names.
         let targets = found.iter().map(|it| &*it.target).filter(|it| grants.is_searched(it));
         let mut unseen: BTreeSet<_> = targets.chain(closed.iter().map(PathBuf::as_path)).collect();
@@ -122,11 +128,13 @@ impl Survey<'_> {
             if is_lifted || !may_exist(target) {
                 continue;
             }
-            // What is in a closed folder is hidden, and init may be unable to reach it.
-            let Findings { held, closed, .. } = &mut self.findings;
-            let is_open =
-                |step: &&StoredPath| !step.ancestors().skip(1).any(|it| closed.contains(it));
-            held.extend(way.iter().filter(is_open).map(|step| step.to_path_buf()));
+            for step in way {
+                self.resolve_or_hide(step);
+                // The command cannot move what is hidden, and init may be unable to reach it.
+                if !self.findings.is_hidden(step) {
+                    self.findings.held.insert(step.to_path_buf());
+                }
+            }
             if !self.grants.is_searched(target) {
                 continue;
             }

@@ -131,8 +131,14 @@ impl<'a> Survey<'a> {
 
     /// Resolves `path`, and holds in place everything that the answer depends on.
     fn follow(&mut self, path: &Path) -> Option<Resolved> {
-        let (resolved, failure) = resolve_partly(path);
+        let resolved = self.resolve_or_hide(path);
         self.findings.held.extend(resolved.way().map(PathBuf::from));
+        resolved.kind.map(|_| resolved)
+    }
+
+    /// Resolves `path` as far as it can, and hides a closed folder that is in the way.
+    fn resolve_or_hide(&mut self, path: &Path) -> Resolved {
+        let (resolved, failure) = resolve_partly(path);
         // The target may be in there, and the run could open the folder again.
         let is_closed = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
         if failure.is_some_and(is_closed)
@@ -140,7 +146,7 @@ impl<'a> Survey<'a> {
         {
             self.hide_closed(folder);
         }
-        resolved.kind.map(|_| resolved)
+        resolved
     }
 
     /// Adds a guard, unless a stronger one is there.
