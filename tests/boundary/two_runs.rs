@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use sbx_tests::{Run, SECRET, Scratch};
+use sbx_tests::{Run, SECRET, Scratch, is_root};
 
 /// What the first run may try.
 const MOVES: &[&str] = &[
@@ -189,8 +189,12 @@ fn a_link_beyond_a_closed_folder_stays_pinned() {
     s.write("shared/prod.txt", SECRET);
     s.host("mkdir a; ln -s shared current; ln -s ../current/prod.txt a/.env").ok();
     s.run("chmod 0 a").ok();
-    s.run("rm current").exits(1).never_says("inotify");
-    s.run("ls -A a").prints("");
+    s.run("rm current").exits(1);
+    // Root's survey can search any folder, so it guards what is in this one and does not hide it.
+    match is_root() {
+        true => s.run("ls -A a").says("Permission denied"),
+        false => s.run("ls -A a").prints("").never_says("inotify"),
+    };
     s.host("chmod 755 a").ok();
     s.run("cat shared/prod.txt").says("--unmask");
     s.host("rm current").ok();
@@ -290,7 +294,11 @@ fn a_remembered_link_in_a_closed_dependency_folder_costs_no_watch() {
     s.host("p=shared/node_modules/p; mkdir -p $p; ln -s ../../prod.txt $p/link; ln -s $p/link .env.local").ok();
     s.run("git init -q shared; chmod 0 shared/node_modules/p").ok();
     let read = || s.host("cd shared; sbx run -- cat prod.txt");
-    read().says("--unmask").never_says("inotify");
+    read().says("--unmask");
+    // Root's survey finds no folder closed, so the link is pinned and the broker has to poll.
+    if !is_root() {
+        read().never_says("inotify");
+    }
     s.host("chmod 755 shared/node_modules/p; rm .env.local").ok();
     read().says(SECRET);
 }

@@ -159,7 +159,7 @@ impl Draft {
             self.notice("denials could not be watched, since this process is under a seccomp supervisor already");
         }
         if outcome.polled {
-            self.notice("inotify was not available, so masks were checked every 50 ms (raise fs.inotify.max_user_instances)");
+            self.notice("inotify was not available, so masks were checked every 50 ms (raise fs.inotify.max_user_instances, or make every folder that holds a guarded file readable)");
         }
         let report = &mut self.report;
         report.usage = Usage {
