@@ -302,3 +302,15 @@ fn a_remembered_link_in_a_closed_dependency_folder_costs_no_watch() {
     s.host("chmod 755 shared/node_modules/p; rm .env.local").ok();
     read().says(SECRET);
 }
+
+#[test]
+fn a_moved_root_keeps_the_hooks_of_a_config_that_is_linked_out_of_it() {
+    let s = Scratch::repository();
+    s.write_script("shared/scripts/pre-commit", "true");
+    s.host("mkdir a; ln -s ../a/cfg shared/cfg; git config include.path \"$PWD/shared/cfg\"; git config -f a/cfg core.hooksPath shared/scripts").ok();
+    s.run("git init -q shared").ok();
+    let edit = |flags| s.host(&format!("cd shared; sbx run {flags} -c 'echo false >> scripts/pre-commit'"));
+    edit("").exits(1);
+    edit("").exits(1);
+    edit("--unprotect scripts").ok();
+}

@@ -40,8 +40,7 @@ impl Followed {
 
     /// Whether some step cannot be looked at, also behind a folder outside the searched trees.
     fn is_obstructed(&self) -> bool {
-        let mut steps = self.way.iter().chain([&self.origin, &self.target]);
-        steps.any(|step| fs::symlink_metadata(&**step).is_err_and(|error| !is_absent(&error)))
+        self.way.iter().chain([&self.origin, &self.target]).any(|step| is_unreachable(step))
     }
 }
 
@@ -87,12 +86,14 @@ impl Ledger {
             self.followed.iter().filter(|it| !grants.is_searched(&it.origin) || it.is_obstructed());
         let mut found: BTreeSet<_> = missed.filter(|it| may_exist(&it.origin)).collect();
         // A config that is out of sight takes along the files that it names.
-        let targets = found.iter().map(|it| &*it.target).filter(|it| grants.is_searched(it));
+        let targets = found.iter().map(|it| &*it.target);
         let mut unseen: BTreeSet<_> = targets.chain(closed.iter().map(PathBuf::as_path)).collect();
         while !unseen.is_empty() {
-            let behind = self.followed.iter().filter(|it| it.passes_through(&unseen));
-            let fresh = behind.filter(|it| may_exist(&it.origin) && found.insert(*it));
-            unseen = fresh.map(|it| &*it.target).collect();
+            let rest = self.followed.iter().filter(|it| !found.contains(it));
+            let fresh: Vec<_> =
+                rest.filter(|it| may_exist(&it.origin) && it.passes_through(&unseen)).collect();
+            unseen = fresh.iter().map(|it| &*it.target).collect();
+            found.extend(fresh);
         }
         found
     }
@@ -130,8 +131,8 @@ impl Survey<'_> {
             }
             for step in way {
                 self.resolve_or_hide(step);
-                // The command cannot move what is hidden, and init may be unable to reach it.
-                if !self.findings.is_hidden(step) {
+                // The command cannot move what is hidden, and init cannot pin what it cannot reach.
+                if !self.findings.is_hidden(step) && !is_unreachable(step) {
                     self.findings.held.insert(step.to_path_buf());
                 }
             }
@@ -155,4 +156,8 @@ impl Survey<'_> {
 
 fn may_exist(path: &Path) -> bool {
     !fs::symlink_metadata(path).is_err_and(|error| is_absent(&error))
+}
+
+fn is_unreachable(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_err_and(|error| !is_absent(&error))
 }
