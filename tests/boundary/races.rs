@@ -25,7 +25,7 @@ fn race(s: &Scratch, script: &str) -> sbx_tests::Outcome {
 /// Asserts that `script` reaches the harmless file and no secret, and that unconfined it does.
 #[track_caller]
 fn gains_nothing(s: &Scratch, script: &str) {
-    let state = || s.host("stat -c '%a %s' .env ../outside/file").ok().stdout;
+    let state = || s.host("stat -c '%a %s' .env ../outside ../outside/file").ok().stdout;
     let before = state();
     race(s, script).says(" bad 0\n").never_says("good 0 ");
     assert_eq!(state(), before);

@@ -18,6 +18,9 @@ use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use sbx_tests::SECRET;
 
+/// What a race changes modes to. A half-flipped path may name a folder, which this leaves usable.
+const MODE: u64 = 0o707;
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (rounds, rest) = arguments.split_first().unwrap();
@@ -48,7 +51,7 @@ fn main() {
             let fd = flipping_descriptor([a, b]);
             let again = std::ffi::CString::new(format!("/proc/self/fd/{fd}")).unwrap();
             for round in rounds {
-                call(libc::SYS_fchmod, [fd as u64, 0o606, 0, 0, 0, 0]);
+                call(libc::SYS_fchmod, [fd as u64, MODE, 0, 0, 0, 0]);
                 count(abuse(libc::AT_FDCWD, again.as_ptr() as u64, round));
             }
         }
@@ -113,7 +116,7 @@ fn abuse(folder: i32, path: u64, round: u32) -> Option<bool> {
         (fd >= 0).then(|| unsafe { File::from_raw_fd(fd as i32) })
     };
     match round % 4 {
-        0 => drop(call(libc::SYS_fchmodat, [folder as u64, path, 0o606, 0, 0, 0])),
+        0 => drop(call(libc::SYS_fchmodat, [folder as u64, path, MODE, 0, 0, 0])),
         1 => drop(open(libc::O_WRONLY | libc::O_APPEND).map(|file| rustix::io::write(file, b"!"))),
         _ => {}
     }
