@@ -195,7 +195,7 @@ fn a_link_beyond_a_closed_folder_stays_pinned() {
         true => s.run("ls -A a").says("Permission denied"),
         false => s.run("ls -A a").prints("").never_says("inotify"),
     };
-    s.host("chmod 755 a").ok();
+    s.host("chmod 755 a && ls -A a").ok().prints(".env");
     s.run("cat shared/prod.txt").says("--unmask");
     s.host("rm current").ok();
     s.run("cat shared/prod.txt").says(SECRET);

@@ -33,6 +33,8 @@ macro_rules! scenarios {
 
 scenarios! {
     every_tool_works_as_described
+    the_test_command_follows_the_project
+    a_connections_calls_share_a_sandbox
     refusals_and_bad_arguments_are_results
     spilled_output_can_be_paged
     fifty_calls_run_at_once

@@ -45,6 +45,39 @@ async def every_tool_works_as_described(setup: Setup) -> None:
     assert "tested all" in results["run_tests"]["stdout"]["text"]
 
 
+async def the_test_command_follows_the_project(setup: Setup) -> None:
+    # Each file outranks those before it.
+    projects = [
+        ("Makefile", "check:\n", "make check"),
+        ("go.mod", "", "go test ./..."),
+        ("pyproject.toml", "", "python3 -m pytest"),
+        ("package.json", '{"scripts": {"test": "true"}}', "npm test --"),
+        ("Cargo.toml", "", "cargo test"),
+    ]
+    programs = Path("bin").absolute()
+    programs.mkdir()
+    for _, _, command in projects:
+        program = programs / command.split()[0]
+        program.write_text('#!/bin/sh\necho "${0##*/}" "$@"\n')
+        program.chmod(0o755)
+    async with setup.connect("--env", f"PATH={programs}:/usr/bin:/bin") as client:
+        await fails(client, "test_command", "run_tests")
+        for name, content, command in projects:
+            Path(name).write_text(content)
+            report = await works(client, "run_tests", args=["one"])
+            assert report["stdout"]["text"] == f"{command} one\n"
+
+
+async def a_connections_calls_share_a_sandbox(setup: Setup) -> None:
+    note = f"/tmp/{setup.marker}-note"
+    read = f"cat {note} 2> /dev/null || echo none"
+    async with setup.connect() as client:
+        assert (await works(client, "shell", command=f"echo kept > {note}"))["exit_code"] == 0
+        assert (await works(client, "shell", command=read))["stdout"]["text"] == "kept\n"
+    async with setup.connect() as client:
+        assert (await works(client, "shell", command=read))["stdout"]["text"] == "none\n"
+
+
 async def refusals_and_bad_arguments_are_results(setup: Setup) -> None:
     configure("[gate]\nextra_deny_patterns = ['^touch denied']\n")
     secret = Path(".env").read_text().strip()

@@ -34,6 +34,17 @@ fn a_folder_on_path_brings_its_libraries() {
 }
 
 #[test]
+fn version_managers_need_no_place_on_path() {
+    let scratch = Scratch::plain();
+    for manager in [".pyenv", ".nvm", ".sdkman", "miniconda3", ".local/share/mise", ".local/share/uv/python"] {
+        install(&scratch, &format!("{manager}/version"));
+        scratch.run(&format!("~/{manager}/version/bin/greet")).says("hello from lib").keeps_secrets();
+        scratch.denies(&format!("touch ~/{manager}/planted"));
+    }
+    assert_hidden(&scratch, &[".unknown/version/lib/greeting"]);
+}
+
+#[test]
 fn a_symlink_on_path_brings_its_environment() {
     let mut scratch = Scratch::plain();
     let (venv, bin) = (".local/share/pipx/venvs/greeter", scratch.home.join(".local/bin"));

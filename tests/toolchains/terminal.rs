@@ -291,3 +291,16 @@ fn a_run_cannot_type_into_the_terminal() {
     terminal.answers(&attempt, &refusal, "inner 1>");
     terminal.leave_inner_shell();
 }
+
+#[test]
+fn a_diff_is_coloured_unless_piped_or_unwanted() {
+    let Some(terminal) = Terminal::open() else { return };
+    terminal.scratch.run_with(&["--undoable"], "echo added > new").ok();
+    for (count, line) in [(1, "NO_COLOR=1 sbx diff"), (2, "sbx diff | cat"), (3, "NO_COLOR= sbx diff")] {
+        terminal.enter(line);
+        terminal.shows("+added", count);
+        terminal.prompts("outer 0>");
+        let painted = terminal.tmux(&["capture-pane", "-p", "-e"]);
+        assert_eq!(painted.contains("\x1b[32m+added"), count == 3, "{line}: {painted:?}");
+    }
+}
