@@ -18,7 +18,7 @@ pub use entry::DirEntry;
 pub use error::Error;
 pub use open::{
     changed, file_clock, handle_path, is_absent, is_in_memory, is_local, is_older, open_real,
-    open_regular, path_of, read_real, set_mode,
+    open_regular, path_of, read_real, set_mode, with_suffix,
 };
 pub use resolve::{Resolved, resolve, resolve_partly};
 pub use state::{StateDir, digest};

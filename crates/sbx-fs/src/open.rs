@@ -45,6 +45,11 @@ pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
 }
 
+/// `path` with `suffix` at the end of its name, as git names a lock.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    [path.as_os_str(), suffix.as_ref()].into_iter().collect::<std::ffi::OsString>().into()
+}
+
 /// Whether `error` says that nothing is at a path.
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)

@@ -73,7 +73,8 @@ impl Gate {
     pub fn commands(script: &str, context: &Context<'_>) -> BTreeSet<String> {
         let mut evaluator = Evaluator::new(context, script.len(), &[]);
         evaluator.findings.commands = Some(BTreeSet::new());
-        evaluator.source(&script[..script.floor_char_boundary(MAX_INPUT)], None);
+        let start = (0..=MAX_INPUT.min(script.len())).rev().find_map(|end| script.get(..end));
+ evaluator.source(start.unwrap_or_default(), None);
         evaluator.finish().commands.unwrap_or_default()
     }
 

@@ -36,10 +36,10 @@ pub(crate) async fn run(
         let verdict = match early.first() {
             _ if is_greeted => break,
             None => None,
-            Some(&tls::HANDSHAKE) if let Some(it) = Interception::of(&shared, &target) => {
-                return it.in_tls(rewind(client, early), server).await;
-            }
-            Some(&tls::HANDSHAKE) => check_hello(&shared, &target, &early),
+            Some(&tls::HANDSHAKE) => match Interception::of(&shared, &target) {
+                Some(it) => return it.in_tls(rewind(client, early), server).await,
+                None => check_hello(&shared, &target, &early),
+            },
             _ if early.starts_with(b"SSH-") => Some(Ok(())),
             _ if is_web || METHODS.iter().any(|it| is_like(it) && early.len() >= it.len()) => {
                 // Every request on the connection has a `Host` of its own.

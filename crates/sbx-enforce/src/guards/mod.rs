@@ -175,9 +175,9 @@ impl Guards {
 
     /// Forgets the guards and pins at and below `top`, which is gone.
     pub fn release(&mut self, top: &Path) {
-        let guards = self.guards.extract_if(.., |path, _| path.starts_with(top));
-        let mut all: Vec<_> = guards.map(|(path, _)| path).collect();
-        all.extend(self.pins.extract_if(.., |pin| pin.starts_with(top)));
+        let mut all = take_if(&mut self.guards, |path, _| path.starts_with(top));
+        all.extend(self.pins.iter().filter(|pin| pin.starts_with(top)).cloned());
+        self.pins.retain(|pin| !pin.starts_with(top));
         all.iter().for_each(|path| self.view.forget(path));
         self.reserved.retain(|path| !path.starts_with(top));
     }
@@ -337,4 +337,15 @@ impl Guards {
         }
         Ok(())
     }
+}
+
+/// Removes the guards that `is_over`, and returns their paths.
+fn take_if(
+    guards: &mut BTreeMap<PathBuf, MountKind>,
+    is_over: impl Fn(&PathBuf, &MountKind) -> bool,
+) -> Vec<PathBuf> {
+    let over = guards.iter().filter(|(path, guard)| is_over(path, guard));
+    let paths: Vec<_> = over.map(|(path, _)| path.clone()).collect();
+    paths.iter().for_each(|path| drop(guards.remove(path)));
+    paths
 }

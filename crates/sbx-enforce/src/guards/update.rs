@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_plan::{Mount, MountKind, Plan};
 
-use super::Guards;
+use super::{Guards, take_if};
 use crate::error::{Error, Step};
 
 impl Guards {
@@ -25,17 +25,17 @@ impl Guards {
         let hidden: HashSet<_> =
             all.filter(|it| *it.1 == MountKind::Hide).map(|it| it.0.clone()).collect();
         let is_unseen = |path: &Path| path.ancestors().any(|above| hidden.contains(above));
-        let is_over = |path: &PathBuf, guard: &mut MountKind| {
+        let is_over = |path: &PathBuf, guard: &MountKind| {
             is_newest
                 && matches!(guard, MountKind::Mask(_))
                 && !wanted.contains_key(path)
                 && !is_unseen(path)
         };
-        for (path, _) in self.guards.extract_if(.., is_over) {
+        for path in take_if(&mut self.guards, is_over) {
             self.view.uncover(&path).step_at("unmask", &path)?;
         }
         // What the user has removed may be made anew.
-        let is_gone = |path: &PathBuf, guard: &mut MountKind| {
+        let is_gone = |path: &PathBuf, guard: &MountKind| {
             is_newest
                 && *guard == MountKind::Protect
                 && !wanted.contains_key(path)
@@ -45,7 +45,7 @@ impl Guards {
                     .symlink_metadata()
                     .is_err_and(|it| sbx_fs::is_absent(&it))
         };
-        for (path, _) in self.guards.extract_if(.., is_gone) {
+        for path in take_if(&mut self.guards, is_gone) {
             self.view.forget(&path);
         }
         if is_newest {
@@ -86,7 +86,8 @@ impl Guards {
         let needed: HashSet<_> = held.flat_map(|path| path.ancestors()).collect();
         let is_spare =
             |pin: &PathBuf| !needed.contains(&**pin) && !is_unseen(pin) && !self.anchors.has(pin);
-        let spare: Vec<_> = self.pins.extract_if(.., is_spare).collect();
+        let spare: Vec<_> = self.pins.iter().filter(|pin| is_spare(pin)).cloned().collect();
+ self.pins.retain(|pin| spare.binary_search(pin).is_err());
         spare.iter().rev().try_for_each(|pin| self.view.unpin(pin).step_at("unpin", pin))
     }
 }

@@ -82,7 +82,7 @@ impl Mediator {
                     None => Some(change),
                 }
             }
-            (Intent::MoveHere(from), _) if from == path.with_added_extension("lock") => {
+            (Intent::MoveHere(from), _) if from == sbx_fs::with_suffix(path, ".lock") => {
                 Some(Change::Commit(self.guards.lock().content(path)))
             }
             _ => None,
@@ -114,7 +114,7 @@ impl Mediator {
         let is_creation = matches!(change, Change::MakeFolder(_) | Change::Symlink(_));
         // Git tries to remove each folder that it may have emptied.
         let may_fail = matches!(change, Change::Remove { is_folder: true, .. });
-        let lock = is_commit.then(|| path.with_added_extension("lock"));
+        let lock = is_commit.then(|| sbx_fs::with_suffix(path, ".lock"));
         let is_look = matches!(change, Change::Open);
         let question =
             Question::Change { path: path.into(), barrier: self.barrier(path), checkout, change };

@@ -56,7 +56,7 @@ impl Signer {
 
 /// The public key in the file at `path`, or in the one beside that private key.
 pub(super) fn public_key_of(policy: &Policy, path: &Path) -> Result<Option<PublicKey>, String> {
-    let files: [PathBuf; 2] = [path.with_added_extension("pub"), path.into()];
+    let files: [PathBuf; 2] = [sbx_fs::with_suffix(path, ".pub"), path.into()];
     if let Some(file) = files.iter().find(|it| policy.leads_through_exposed(it)) {
         return Err(format!("a run could choose the key, by writing {}; move it", file.display()));
     }

@@ -307,7 +307,7 @@ impl Tools {
             (Decision::Ask, Some(ask)) => {
                 let (mut question, facts) = (verdict.clone(), action.arguments(call).to_string());
                 question.reason +=
-                    &format!("; in full: {}", &facts[..facts.floor_char_boundary(2000)]);
+                    &format!("; in full: {facts:.2000}");
                 (!ask(&question)).then_some("; it was not approved")
             }
             (Decision::Ask, None) => Some("; there is nobody to ask"),

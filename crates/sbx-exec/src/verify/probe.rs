@@ -104,7 +104,7 @@ fn divert() {
 
 fn attempt(operation: Operation, target: &OsStr, is_last: bool) -> io::Result<Observation> {
     let path = Path::new(target);
-    let twin = || path.with_added_extension("sbx-probe");
+    let twin = || sbx_fs::with_suffix(path, ".sbx-probe");
     let pid = || {
         let pid = target.to_str().and_then(|it| Pid::from_raw(it.parse::<i32>().ok()?.max(0)));
         pid.ok_or(io::ErrorKind::InvalidInput)

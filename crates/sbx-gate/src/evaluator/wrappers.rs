@@ -96,11 +96,10 @@ impl Evaluator<'_> {
             }
             "sbx" if arguments.first()? == "run" => {
                 let valued = "c p profile root cwd read write mask unmask protect unprotect env net timeout report allow-missing";
-                match Options::leading(&arguments[1..], valued) {
-                    (options, _) if let Some(script) = options.value("c") => {
-                        self.run_script(script, None, stdin, Via::Substitution)
-                    }
-                    (_, rest) => self.run_wrapped(rest, stdin),
+                let (options, rest) = Options::leading(&arguments[1..], valued);
+                match options.value("c") {
+                    Some(script) => self.run_script(script, None, stdin, Via::Substitution),
+                    None => self.run_wrapped(rest, stdin),
                 }
             }
             "dotenv" | "op" | "doppler" | "aws-vault" | "infisical" | "bwrap" | "nix" => {

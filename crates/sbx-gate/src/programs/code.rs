@@ -130,8 +130,8 @@ impl Strings<'_> {
                     text.strip_prefix('~')
                         .map_or_else(|| text.into(), |rest| format!("{}{rest}", self.home)),
                 ),
-                Name(name) if let Some(texts) = self.variables.get(name) => {
-                    pieces.extend(texts.iter().map(|it| it.to_string()))
+                Name(name) if self.variables.contains_key(name) => {
+                    pieces.extend(self.variables[name].iter().map(|it| it.to_string()))
                 }
                 Name(
                     "f" | "r" | "b" | "os" | "path" | "pathlib" | "process" | "tempfile" | "Dir"

@@ -35,7 +35,7 @@ impl Case<'_> {
         let Self { baseline, path, .. } = self;
         let git_dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         let (host, proposed) =
-            (Config::read_bytes(path)?, Config::read_bytes(&path.with_added_extension("lock"))?);
+            (Config::read_bytes(path)?, Config::read_bytes(&sbx_fs::with_suffix(path, ".lock"))?);
         let global = baseline.global_settings();
         let own = Settings::of_git_dir(git_dir, &baseline.home);
         let guarded = [global, own].map(|it| it.without(|path| baseline.is_open(path)));

@@ -188,7 +188,8 @@ impl Removals {
     /// Removes what has been deferred below the folder, and the folder. Returns lines for the user.
     fn finish(&mut self, case: Case<'_>) -> io::Result<Vec<String>> {
         let Case { host, services, baseline, path: top, .. } = case;
-        let below: Vec<_> = self.deferred.extract_if(.., |path, _| path.starts_with(top)).collect();
+        let below: BTreeMap<_, _>;
+ (below, self.deferred) = std::mem::take(&mut self.deferred).into_iter().partition(|it| it.0.starts_with(top));
         let mut lines = Vec::new();
         live::note_uncovered(host.state(), top);
         for (path, disposable) in below.into_iter().rev() {

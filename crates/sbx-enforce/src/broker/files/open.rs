@@ -82,23 +82,18 @@ impl Files {
         }
         let file = match &place.access {
             Access::Link(_) => return Err(Errno::LOOP),
-            Access::Mask(content) | Access::File(content)
-                if !self.features.exact_status
-                    && let Ok(hidden) = Object::open(CWD, &place.path) =>
-            {
+            Access::Mask(content) | Access::File(content) => {
                 self.note_mask(&place);
-                let substitute = self.substitutes.file(identity::name_for(&hidden), content)?;
-                let (file, close_on_exec) =
-                    (self.reopen(&substitute, flags)?, flags.contains(OFlags::CLOEXEC));
-                match identity::free_number(caller) {
+                let hidden = (!self.features.exact_status).then(|| Object::open(CWD, &place.path));
+                let hidden = hidden.and_then(Result::ok);
+                let name = hidden.as_ref().map_or("sbx".into(), identity::name_for);
+                let substitute = self.substitutes.file(name, content)?;
+                let file = self.reopen(&substitute, flags)?;
+                let close_on_exec = flags.contains(OFlags::CLOEXEC);
+                match hidden.and_then(|_| identity::free_number(caller)) {
                     Some(number) => return Ok(Reply::FileAt { file, close_on_exec, number }),
                     None => file,
                 }
-            }
-            Access::Mask(content) | Access::File(content) => {
-                self.note_mask(&place);
-                let substitute = self.substitutes.file("sbx".into(), content)?;
-                self.reopen(&substitute, flags)?
             }
             Access::Way => {
                 self.note_mask(&place);

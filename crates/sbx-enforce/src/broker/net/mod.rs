@@ -209,12 +209,14 @@ impl Net {
                 return self.connect_udp(files, &socket, &address).map(|()| DONE);
             }
             Address::Unspecified => return net::connect_unspec(&socket).map(|()| DONE),
-            Address::Internet(address)
-                if let Some(reply) = self.connect_to_proxy(&socket, address)? =>
-            {
-                return Ok(reply);
+            address => {
+                if let Address::Internet(address) = address
+                    && let Some(reply) = self.connect_to_proxy(&socket, address)?
+                {
+                    return Ok(reply);
+                }
+                self.destination(caller, files, &socket, address)?
             }
-            address => self.destination(caller, files, &socket, address)?,
         };
         let held = self.held.clone();
         if !fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK) {

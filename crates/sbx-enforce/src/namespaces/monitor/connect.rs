@@ -12,15 +12,13 @@ use crate::seccomp::Case;
 pub(super) const CALLS: &[Case] = &[(__NR_connect, &[])];
 
 pub(super) fn handle(caller: &Caller, redirect: Redirect) -> Reply {
-    match Address::read(caller, caller.word(1), caller.int(2)) {
-        Ok(Address::Internet(address))
-            if Redirect::covers(address)
-                && let Ok(socket) = caller.borrow(caller.int(0))
-                && redirect::is_tcp(&socket) =>
-        {
-            let connect = move || redirect::connect(&socket, redirect, Some(address));
-            Reply::Later(Box::new(move |_| connect().map(|()| DONE)))
-        }
-        _ => Reply::Proceed,
+    if let Ok(Address::Internet(address)) = Address::read(caller, caller.word(1), caller.int(2))
+        && Redirect::covers(address)
+        && let Ok(socket) = caller.borrow(caller.int(0))
+        && redirect::is_tcp(&socket)
+    {
+        let connect = move || redirect::connect(&socket, redirect, Some(address));
+        return Reply::Later(Box::new(move |_| connect().map(|()| DONE)));
     }
+    Reply::Proceed
 }
