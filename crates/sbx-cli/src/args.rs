@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use sbx::policy::{Options, parse_timeout};
+use sbx::tools::Tools;
 use sbx::{Cost, Session};
 
 use crate::flags::Flags;
@@ -97,5 +98,28 @@ impl PolicyArgs {
         options.profile = self.profile.clone();
         options.settings = self.flags.0.iter().map(|given| given.setting.clone()).collect();
         options
+    }
+}
+
+#[derive(Args)]
+pub struct ToolArgs {
+    /// Do not check a command's text first; the sandbox holds either way
+    #[arg(long)]
+    no_gate: bool,
+    /// Approve every call that would be asked about; one that is denied is still refused
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    pub session: SessionArgs,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+}
+
+impl ToolArgs {
+    /// The tools, with neither a session nor a kept sandbox yet.
+    pub fn tools(&self) -> Result<Tools, sbx::Error> {
+        let tools = Tools::new(self.policy.options())?.cost(self.session.cost);
+        let tools = if self.no_gate { tools.no_gate() } else { tools };
+        Ok(if self.yes { tools.yes() } else { tools })
     }
 }

@@ -4,7 +4,7 @@ use clap::{Command, CommandFactory, Parser, Subcommand};
 
 use crate::{
     allow, changes, check, doctor, explain, hook, install, kept, learn, log, manual, mcp,
-    quarantine, rules, run, verify,
+    quarantine, rules, run, tool, verify,
 };
 
 /// Run untrusted commands inside a kernel sandbox.
@@ -70,6 +70,9 @@ pub enum Action {
     /// Print the folder where a kept sandbox's last script ended, or else `.`
     #[command(hide = true)]
     Pwd(kept::StopArgs),
+    /// Carry out one call of an agent's tool, for a library
+    #[command(hide = true)]
+    Tool(tool::CallArgs),
     /// Check an agent's tool call: JSON on stdin, the answer on stdout
     Hook(hook::HookArgs),
     /// Serve confined shell and file tools over the Model Context Protocol

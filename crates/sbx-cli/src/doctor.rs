@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use clap::Args;
 use sbx::Backend;
-use sbx::doctor::{Diagnosis, diagnose};
+use sbx::doctor::{Diagnosis, diagnose, exempt_from_apparmor};
 
 use crate::exit::Failure;
 use crate::{install, say};
@@ -14,9 +14,16 @@ pub struct DoctorArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// As root: install the AppArmor profile that lets this program use namespaces on Ubuntu
+    #[arg(long, conflicts_with = "json")]
+    fix: bool,
 }
 
 pub fn doctor(args: &DoctorArgs) -> Result<u8, Failure> {
+    if args.fix {
+        exempt_from_apparmor()?.iter().for_each(|line| say::line(line));
+        return Ok(0);
+    }
     let diagnosis = diagnose()?;
     if args.json { say::json(&diagnosis) } else { say::out(&text(&diagnosis)?) }?;
     install::warn_of_outdated();

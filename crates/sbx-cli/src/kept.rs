@@ -7,7 +7,7 @@ use sbx::Session;
 use sbx::policy::Host;
 
 use crate::exit::{FAILED, Failure};
-use crate::say;
+use crate::{caller, say};
 
 #[derive(Args)]
 pub struct PsArgs {
@@ -41,7 +41,9 @@ pub fn ps(args: &PsArgs) -> Result<u8, Failure> {
 }
 
 pub fn stop(args: &StopArgs) -> Result<u8, Failure> {
-    Ok(tell(&sbx::kept::end(Host::current().state(), &args.id)?))
+    let ended = sbx::kept::end(Host::current().state(), &args.id)?;
+    caller::get().map(|caller| caller.send("result", &ended)).transpose()?;
+    Ok(tell(&ended))
 }
 
 /// The folder is for a shell's `cd`, so it is printed as it is, and only if that is safe.

@@ -4,6 +4,7 @@ mod agent;
 mod allow;
 mod args;
 mod blocking;
+mod caller;
 mod changes;
 mod check;
 mod cli;
@@ -23,8 +24,10 @@ mod report_file;
 mod rules;
 mod run;
 mod say;
+mod tool;
 mod verify;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -38,7 +41,11 @@ use self::exit::{FAILED, Failure};
 
 fn main() -> ExitCode {
     let failsafe = hook::Failsafe::arm();
-    let outcome = Cli::try_parse().map_or_else(usage, |cli| {
+    let outcome = caller::arguments().map_err(Failure::from).and_then(|words| {
+        let cli = match Cli::try_parse_from(["sbx".into()].iter().chain(&words)) {
+            Ok(cli) => cli,
+            Err(error) => return usage(&error, &words),
+        };
         start_logging()?;
         match cli.action {
             Action::Run(args) => Ok(run::run(args)),
@@ -64,6 +71,7 @@ fn main() -> ExitCode {
             Action::Hook(args) => hook::hook(&args),
             Action::ShellPrefix(args) => hook::shell_prefix(&args),
             Action::Pwd(args) => kept::pwd(&args),
+            Action::Tool(args) => tool::call(args),
             Action::Mcp(args) => mcp::serve(args),
             Action::Install(args) => install::install(&args),
             Action::Uninstall(args) => install::uninstall(&args),
@@ -79,9 +87,9 @@ fn main() -> ExitCode {
 }
 
 /// Prints help, or turns a mistake in the arguments into one line.
-fn usage(error: clap::Error) -> Result<u8, Failure> {
+fn usage(error: &clap::Error, words: &[OsString]) -> Result<u8, Failure> {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        let _ = say::help(documented().try_get_matches().err().as_ref().unwrap_or(&error));
+        let _ = say::help(documented().try_get_matches().err().as_ref().unwrap_or(error));
         return Ok(if error.use_stderr() { FAILED } else { 0 });
     }
     let text = error.to_string();
@@ -92,7 +100,7 @@ fn usage(error: clap::Error) -> Result<u8, Failure> {
     let message = format!("{} (see --help)", parts.join("; "));
 
     // A caller that asked for a report expects one for every ending.
-    let options: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
+    let options: Vec<_> = words.iter().take_while(|word| *word != "--").cloned().collect();
     if options.first().is_some_and(|word| word == "run")
         && options.iter().any(|word| word == "--json")
     {

@@ -1,5 +1,6 @@
 //! `sbx run`.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::PathBuf;
@@ -9,13 +10,13 @@ use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser}
 use rustix::process::{Signal, getpid, getsid, kill_process};
 use sbx::approval::{Advice, Approval};
 use sbx::policy::Options;
-use sbx::{Command, Report, Status, Stdio, Verdict};
+use sbx::{Command, Report, Session, Status, Stdio, Verdict};
 
 use crate::args::{CommandArgs, PolicyArgs, SessionArgs};
 use crate::changes::{self, Progress};
 use crate::exit::FAILED;
 use crate::report_file::ReportFile;
-use crate::say;
+use crate::{caller, say};
 
 const SHOWN_DENIALS: usize = 5;
 
@@ -44,6 +45,12 @@ pub struct RunArgs {
     /// A flag that the user has approved for this one run, as in --read=/opt/data
     #[arg(long, hide = true, allow_hyphen_values = true, value_parser = OsStringValueParser::new().try_map(|it| Approval::from_word(&it)))]
     approved: Vec<Approval>,
+    /// Put questions to the library that has called
+    #[arg(long, hide = true)]
+    can_ask: bool,
+    /// Set a variable for this run alone, outside the policy
+    #[arg(long, hide = true, num_args = 2, allow_hyphen_values = true)]
+    export: Vec<OsString>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
@@ -55,7 +62,18 @@ pub fn run(args: RunArgs) -> u8 {
     let mut options = args.policy.options();
     options.approved = args.approved;
     let file = args.report.map(|path| ReportFile::open("--report", &path, &options)).transpose();
-    let mut command = command_of(&args.command, options);
+    let mut command = command_of(&args.command, options.clone());
+    if let Some(caller) = caller::get().filter(|_| args.can_ask) {
+        // The options come last, so that they alone say whether hosts are asked about.
+        command.on_ask_host(|host| caller.allows_host(host)).options(options);
+        if !args.command.no_gate && !args.command.yes {
+            let text = command.text();
+            command.on_ask(move |verdict| caller.approves(&text, verdict));
+        }
+    }
+    for pair in args.export.chunks(2) {
+        command.export(&pair[0], &pair[1]);
+    }
     command.exits_after().advise(args.advise.unwrap_or_default());
     if args.explain {
         command.explain();
@@ -71,13 +89,8 @@ pub fn run(args: RunArgs) -> u8 {
     }
 
     let report = match (&file, args.ceilings.session()) {
-        (Ok(_), Ok(session)) => {
-            if let Some(session) = session {
-                if args.keep { command.keep(session) } else { command.session(session) }
-                    .cost(args.ceilings.cost);
-            }
-            command.status().unwrap_or_else(|error| Report::from(&error))
-        }
+        (Ok(_), Ok(session)) => finish(command.cost(args.ceilings.cost), session, args.keep)
+            .unwrap_or_else(|cause| Report::failed(format!("cannot watch the caller: {cause}"))),
         (Err(problem), _) => Report::failed(problem),
         (_, Err(problem)) => Report::failed(problem),
     };
@@ -94,7 +107,7 @@ pub fn run(args: RunArgs) -> u8 {
     if let Some(error) = &report.error {
         say::line(error);
     }
-    let printed = if args.json { say::json(&report) } else { Ok(()) };
+    let printed = if args.json || caller::get().is_some() { say::json(&report) } else { Ok(()) };
     let written = file.ok().flatten().map_or(Ok(()), |file| file.write(&report));
     match printed.and(written) {
         Ok(()) => {
@@ -106,6 +119,21 @@ pub fn run(args: RunArgs) -> u8 {
             FAILED
         }
     }
+}
+
+/// Runs `command` to its end, or until the library that has called cancels or dies.
+fn finish(command: &mut Command, session: Option<Session>, keep: bool) -> io::Result<Report> {
+    let command = match (session, caller::get()) {
+        (None, _) => command,
+        (Some(session), _) if !keep => command.session(session),
+        (Some(session), None) => command.keep(session),
+        (Some(session), Some(caller)) => command.keep_until(session, caller.lifeline()?),
+    };
+    let result = match caller::get() {
+        Some(caller) => command.status_until(caller.cancellation()?),
+        None => command.status(),
+    };
+    Ok(result.unwrap_or_else(|error| Report::from(&error)))
 }
 
 fn advice(name: String) -> Advice {

@@ -6,10 +6,14 @@ use std::path::Path;
 use anstream::{AutoStream, ColorChoice};
 
 use crate::blocking::Blocking;
+use crate::caller;
 
 /// Prints one of sbx's own lines.
 pub fn line(text: &str) {
-    err(&format!("sbx: {}\n", printable(text)));
+    match caller::get() {
+        Some(caller) => _ = caller.send("line", &printable(text)),
+        None => err(&format!("sbx: {}\n", printable(text))),
+    }
 }
 
 /// Prints `text` to stderr as it is. There is nowhere to report a failure.
@@ -49,6 +53,9 @@ pub fn has_colours() -> bool {
 
 /// Prints `value` as one line of JSON.
 pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
+    if let Some(caller) = caller::get() {
+        return caller.send("result", value);
+    }
     // JSON lets DEL, C1 controls and direction marks stand as they are, and terminals obey some.
     let mut line = String::new();
     for character in serde_json::to_string(value)?.chars() {

@@ -72,7 +72,10 @@ impl Request {
         let [words] = &commands[..] else { return Ok(None) };
         let [program, run, words @ ..] = &words[..] else { return Ok(None) };
         let is_own = || std::env::current_exe().is_ok_and(|own| own == Path::new(program));
-        if run != "run" || !(program == "sbx" || is_own()) || words.iter().take(1).any(is_help) {
+        if run != "run"
+            || !(["sbx", "sbx-sandbox"].contains(&&**program) || is_own())
+            || words.iter().take(1).any(is_help)
+        {
             return Ok(None);
         }
         Self::read(words, folder).map(Some).map_err(|problem| {

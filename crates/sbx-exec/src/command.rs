@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +24,8 @@ pub struct Command {
     pub(crate) script: Option<OsString>,
     pub(crate) admission: Admission,
     pub(crate) options: Options,
+    /// Variables that are no part of the policy.
+    pub(crate) exports: Vec<(OsString, OsString)>,
     pub(crate) stdio: [Option<Stdio>; 3],
     pub(crate) attached: bool,
     pub(crate) is_last: bool,
@@ -89,6 +92,7 @@ impl Command {
             script: None,
             admission: Admission::Refused,
             options: Options::default(),
+            exports: Vec::new(),
             stdio: [None, None, None],
             attached: false,
             is_last: false,
@@ -133,6 +137,13 @@ impl Command {
     /// Sets a variable, even one that looks secret.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.setting(Setting::Env(name.as_ref().into(), Some(value.as_ref().into())))
+    }
+
+    /// Sets a variable as a script would, outside the policy. Unlike with [`Self::env`], the runs of
+    /// a kept sandbox need not agree on it, and it has no say in which toolchains are shown.
+    pub fn export(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.exports.push((name.as_ref().into(), value.as_ref().into()));
+        self
     }
 
     /// Passes on one of the caller's variables, even one that looks secret.
@@ -309,6 +320,13 @@ impl Command {
         self.session(session)
     }
 
+    /// Like [`Self::keep`]. If this run starts the sandbox, that ends once `lifeline` is readable,
+    /// as a pipe is when its other end closes, and a pidfd when its process exits.
+    pub fn keep_until(&mut self, session: Session, lifeline: OwnedFd) -> &mut Self {
+        self.keep = Some(Keep::until(&session, lifeline));
+        self.session(session)
+    }
+
     /// Sets what the run costs its session.
     pub fn cost(&mut self, cost: Cost) -> &mut Self {
         self.cost = cost;
@@ -397,7 +415,7 @@ impl Command {
     }
 
     /// The command as a person would write it.
-    pub(crate) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         let words = || self.argv.iter().map(|it| quote_for_display(&*it.to_string_lossy()));
         let script = self.script.as_ref().map(|it| it.to_string_lossy().into());
         script.unwrap_or_else(|| words().collect::<Vec<_>>().join(" "))

@@ -100,7 +100,10 @@ impl Subject<'_> {
     }
 
     fn entry(&self, event: &str, verdict: &Verdict) -> Entry {
-        let cut = |text: &str, length| { let start = (0..=text.len().min(length)).rev().find_map(|end| text.get(..end)); start.unwrap_or_default().to_owned() };
+        let cut = |text: &str, length| {
+            let start = (0..=text.len().min(length)).rev().find_map(|end| text.get(..end));
+            start.unwrap_or_default().to_owned()
+        };
         // Cutting first could leave the start of a secret that is no longer recognised.
         let clean = |text: &str| cut(&self.host.redact(&cut(text, 8 * MAX_TEXT)), MAX_TEXT);
         Entry {

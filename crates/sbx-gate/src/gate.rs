@@ -74,7 +74,7 @@ impl Gate {
         let mut evaluator = Evaluator::new(context, script.len(), &[]);
         evaluator.findings.commands = Some(BTreeSet::new());
         let start = (0..=MAX_INPUT.min(script.len())).rev().find_map(|end| script.get(..end));
- evaluator.source(start.unwrap_or_default(), None);
+        evaluator.source(start.unwrap_or_default(), None);
         evaluator.finish().commands.unwrap_or_default()
     }
 

@@ -32,8 +32,7 @@ impl FromStr for Host {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let junk =
-            || format!("{:?} is no host name or address", format!("{text:.300}"));
+        let junk = || format!("{:?} is no host name or address", format!("{text:.300}"));
         let bare = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text);
         if let Ok(address) = bare.parse::<Ipv6Addr>() {
             return Ok(Self::Address(address.to_canonical()));

@@ -1,7 +1,7 @@
 //! Single system calls with no safe wrapper elsewhere.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use crate::errno::check;
 
@@ -16,6 +16,20 @@ pub fn reported_landlock_abi() -> io::Result<u32> {
     let abi =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
     check(abi).map(|abi| abi as u32)
+}
+
+/// A copy of the inherited descriptor `number`. Neither is passed on to another program.
+///
+/// # Errors
+///
+/// EBADF if it is not open.
+pub fn inherited(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: both requests take numbers, and neither closes anything.
+    check(unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) })?;
+    // SAFETY: as above.
+    let copy = check(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) })?;
+    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(copy as RawFd) })
 }
 
 /// Whether the kernel accepts seccomp filters.

@@ -20,7 +20,7 @@ pub use early::{is_in_executable, is_privileged_exec};
 pub use fork::{fork, fork_detached, is_single_threaded};
 pub use ipc::SystemV;
 pub use kernel::{
-    bring_loopback_up, close_on_exec_from, has_seccomp, reported_landlock_abi,
+    bring_loopback_up, close_on_exec_from, has_seccomp, inherited, reported_landlock_abi,
     set_mount_attributes, status_bytes,
 };
 pub use lease::has_writer;

@@ -42,6 +42,9 @@ pub struct SwapArgs {
     /// Replace even what has changed in the meantime; that is kept, and can be brought back
     #[arg(long)]
     force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     change: ChangeArgs,
 }
@@ -115,8 +118,13 @@ fn swap(args: SwapArgs, phases: &[Phase], done: &str, way_back: &str) -> Result<
     let swept = changes.swap(&mut change, args.force, &|| progress.tick())?;
     drop(progress);
     swept.notices.iter().chain(&swept.failures).for_each(|line| say::line(line));
-    let (id, count) = (&change.id, paths(Summary::from(&change).count));
-    say::out(&format!("{done} {id}: {count}; `sbx {way_back} {id}` reverses that\n"))?;
+    let summary = Summary::from(&change);
+    if args.json {
+        say::json(&summary)?;
+    } else {
+        let (id, count) = (&summary.id, paths(summary.count));
+        say::out(&format!("{done} {id}: {count}; `sbx {way_back} {id}` reverses that\n"))?;
+    }
     Ok(if swept.failures.is_empty() { 0 } else { FAILED })
 }
 

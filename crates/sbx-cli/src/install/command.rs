@@ -49,7 +49,7 @@ impl HookCommand {
         let line = line.strip_suffix(OR_BLOCK).unwrap_or(&line);
         let (program, rest) = line.split_once(" hook ")?;
         let is_sbx = program == self.program
-            || matches!(shlex::split(program).as_deref(), Some([it]) if Path::new(it).ends_with("sbx"));
+            || matches!(shlex::split(program).as_deref(), Some([it]) if ["sbx", "sbx-sandbox"].iter().any(|name| Path::new(it).ends_with(name)));
         // With anything but options after it, the line is the user's own script, and is left alone.
         let mut unquoted = rest.split(['\'', '"']).step_by(2);
         let is_plain = !unquoted.any(|text| text.contains(['|', '&', ';', '#', '<', '>', '\n']));

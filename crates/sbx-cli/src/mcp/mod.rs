@@ -18,13 +18,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use sbx::tools::Tools;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::http::Endpoint;
 use self::server::Server;
 use self::token::Token;
-use crate::args::{PolicyArgs, SessionArgs};
+use crate::args::ToolArgs;
 use crate::exit::Failure;
 use crate::say;
 
@@ -42,31 +41,17 @@ pub struct McpArgs {
     /// Also answer requests whose Host header is NAME
     #[arg(long, value_name = "NAME", requires = "http", value_parser = http::parse_host)]
     http_host: Vec<String>,
-    /// Do not check a command's text first; the sandbox holds either way
-    #[arg(long)]
-    no_gate: bool,
-    /// Approve every call that would be asked about; one that is denied is still refused
-    #[arg(short, long)]
-    yes: bool,
     #[command(flatten)]
-    session: SessionArgs,
-    #[command(flatten)]
-    policy: PolicyArgs,
+    tools: ToolArgs,
 }
 
 /// Serves until the client leaves or a signal comes, and returns the exit status.
 pub fn serve(args: McpArgs) -> Result<u8, Failure> {
-    let options = args.policy.options();
-    let mut tools = Tools::new(options.clone())?.cost(args.session.cost).keep()?;
+    let (options, session) = (args.tools.policy.options(), &args.tools.session);
+    let mut tools = args.tools.tools()?.keep()?;
     // With no id and no ceiling, a ledger would only be litter.
-    if args.session.session() != Ok(None) {
-        tools = tools.session(args.session.session_or_new());
-    }
-    if args.no_gate {
-        tools = tools.no_gate();
-    }
-    if args.yes {
-        tools = tools.yes();
+    if session.session() != Ok(None) {
+        tools = tools.session(session.session_or_new());
     }
     let token = args.token_file.map(|path| Token::load(&path, &options)).transpose()?;
     let endpoint = args.http.map(|it| Endpoint::new(it, args.http_host, token)).transpose()?;

@@ -87,7 +87,7 @@ impl Guards {
         let is_spare =
             |pin: &PathBuf| !needed.contains(&**pin) && !is_unseen(pin) && !self.anchors.has(pin);
         let spare: Vec<_> = self.pins.iter().filter(|pin| is_spare(pin)).cloned().collect();
- self.pins.retain(|pin| spare.binary_search(pin).is_err());
+        self.pins.retain(|pin| spare.binary_search(pin).is_err());
         spare.iter().rev().try_for_each(|pin| self.view.unpin(pin).step_at("unpin", pin))
     }
 }

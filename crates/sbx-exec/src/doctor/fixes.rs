@@ -1,10 +1,11 @@
 //! What to change on the host. Settings are read only to word a fix, after a probe has failed.
 
-use std::path::Path;
 use std::{fs, io};
 
 use rustix::io::Errno;
 
+use super::apparmor;
+use super::sysctl::setting;
 use crate::verify::Summary;
 use crate::{Backend, Protection};
 
@@ -14,10 +15,9 @@ The kernel allows one for each line of descent, and a sandbox also refuses new n
 Run the command directly, since it is confined already, or start the outer sbx with
 --backend namespaces, inside which the broker works.";
 
-/// The value of a sysctl, as in `kernel/osrelease`.
-pub fn setting(name: &str) -> Option<String> {
-    Some(fs::read_to_string(Path::new("/proc/sys").join(name)).ok()?.trim().into())
-}
+const APPARMOR: &str = "\
+AppArmor restricts user namespaces. `sudo sbx doctor --fix` exempts sbx, if that is
+installed where only root can change it, such as /usr/local/bin.";
 
 pub fn backend(backend: Backend) -> String {
     let is = |name, value: &str| setting(name).is_some_and(|it| it == value);
@@ -38,9 +38,7 @@ pub fn backend(backend: Backend) -> String {
             For Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined\n\
             --security-opt systempaths=unconfined, which weakens the container."
             .into(),
-        _ if is("kernel/apparmor_restrict_unprivileged_userns", "1") => {
-            apparmor(&std::env::current_exe().unwrap_or("/usr/bin/sbx".into()))
-        }
+        _ if apparmor::is_restricting() => APPARMOR.into(),
         _ => "They need CONFIG_USER_NS, a /proc with nothing mounted over it, and no chroot.".into(),
     }
 }
@@ -57,17 +55,6 @@ pub fn protection(protection: Protection, summary: &Summary) -> String {
         }
         _ => "Use a kernel with CONFIG_SECCOMP_FILTER.".into(),
     }
-}
-
-fn apparmor(program: &Path) -> String {
-    let escape =
-        |it: char| if r#""\*?[]{}^@"#.contains(it) { format!("\\{it}") } else { it.into() };
-    let program: String = program.to_string_lossy().chars().map(escape).collect();
-    format!(
-        "AppArmor restricts user namespaces. To exempt sbx, save this as /etc/apparmor.d/sbx:\n  \
-         abi <abi/4.0>,\n  profile sbx \"{program}\" flags=(unconfined) {{\n    userns,\n  }}\n\
-         Then, as root: apparmor_parser -r /etc/apparmor.d/sbx"
-    )
 }
 
 /// `reported` is the kernel's answer when asked for its ABI, and `active` lists the security modules
@@ -106,15 +93,6 @@ mod tests {
         assert!(
             absent.contains("CONFIG_SECURITY_LANDLOCK") && !absent.contains("lsm="),
             "{absent}"
-        );
-    }
-
-    #[test]
-    fn the_profile_names_exactly_this_program() {
-        let profile = apparmor("/opt/my tools/s*x".as_ref());
-        assert!(
-            profile.contains(r#"profile sbx "/opt/my tools/s\*x" flags=(unconfined) {"#),
-            "{profile}"
         );
     }
 }

@@ -8,11 +8,14 @@
 //! # Ok::<(), sbx::Error>(())
 //! ```
 
+mod apparmor;
 mod fixes;
+mod sysctl;
 
 use sbx_policy::{Options, Setting};
 use serde::Serialize;
 
+pub use self::apparmor::exempt_from_apparmor;
 use crate::verify::worker::{self, UserConfig};
 use crate::verify::{Outcome, Summary};
 use crate::{Backend, Error, Protection};
@@ -92,7 +95,7 @@ pub fn diagnose() -> Result<Diagnosis, Error> {
     Ok(Diagnosis {
         version: 1,
         ok: protections.iter().all(|it| it.ok),
-        kernel: fixes::setting("kernel/osrelease").unwrap_or_else(|| "unknown".into()),
+        kernel: sysctl::setting("kernel/osrelease").unwrap_or_else(|| "unknown".into()),
         landlock_abi: crate::landlock_abi(),
         backend: chosen.and_then(|it| it.backend),
         backends: backends.collect(),

@@ -1,6 +1,6 @@
 //! What can be done to a kept sandbox without joining it.
 
-use std::io::PipeReader;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -48,11 +48,15 @@ pub(crate) fn cut_changes(state: &State, root: &Path) {
 #[derive(Debug, Clone)]
 pub(crate) struct Keep {
     pub id: String,
-    /// If the run starts the sandbox, that ends when the other end of this closes.
-    pub lifeline: Option<Arc<PipeReader>>,
+    /// If the run starts the sandbox, that ends when this is readable.
+    pub lifeline: Option<Arc<OwnedFd>>,
 }
 
 impl Keep {
+    pub fn until(session: &Session, lifeline: OwnedFd) -> Self {
+        Self { id: session.id().into(), lifeline: Some(lifeline.into()) }
+    }
+
     /// Ends the sandbox, if there is one.
     pub fn end(&self, state: &State) -> Option<Ended> {
         DaemonFiles::new(state, &self.id).connect().ok().map(protocol::stop)

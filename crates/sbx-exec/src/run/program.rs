@@ -32,6 +32,10 @@ pub(super) fn program(
         ShellState::load(resolved.policy().host().state(), &keep.id)
             .apply(&mut program.env, is_named);
     }
+    for (name, value) in &command.exports {
+        program.env.retain(|(old, _)| old != name);
+        program.env.push((name.clone(), value.clone()));
+    }
     let Some(script) = &command.script else { return program };
     // The arguments are `SHELL -c -- SCRIPT`, and then the script's own. A script that is too long
     // for one becomes the program's data. A NUL would end that early; in an argument, it is an error.

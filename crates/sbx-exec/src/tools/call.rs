@@ -110,7 +110,7 @@ impl Call {
     }
 
     /// The command or the path.
-    pub(super) fn subject(&self) -> String {
+    pub fn subject(&self) -> String {
         match self {
             Self::Shell { command, .. } => command.clone(),
             Self::RunTests { args, .. } => args.as_deref().unwrap_or_default().join(" "),

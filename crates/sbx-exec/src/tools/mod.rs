@@ -23,6 +23,7 @@ mod write;
 
 use std::collections::HashSet;
 use std::io::{PipeReader, PipeWriter};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -54,8 +55,10 @@ pub struct Tools {
     spilled: Arc<Mutex<HashSet<PathBuf>>>,
     /// Held while a file is changed, so that no edit overwrites another.
     writing: Arc<Mutex<()>>,
-    /// The sandbox that commands share. It ends when the last clone of the pipe's end is dropped.
-    kept: Option<(Keep, Arc<PipeWriter>)>,
+    /// The sandbox that commands share.
+    kept: Option<Keep>,
+    /// Ends a sandbox of these tools' own when the last clone is dropped.
+    _holder: Option<Arc<PipeWriter>>,
 }
 
 type Ask<'a> = Box<dyn Fn(&Verdict) -> bool + 'a>;
@@ -118,6 +121,7 @@ impl Tools {
             uses_gate: true,
             approves: false,
             kept: None,
+            _holder: None,
             spilled,
             writing,
         })
@@ -136,14 +140,20 @@ impl Tools {
     /// Fails if there is no descriptor to be had.
     pub fn keep(self) -> std::io::Result<Self> {
         let (reader, writer) = std::io::pipe()?;
-        let keep =
-            Keep { id: format!("tools-{}", Session::unique().id()), lifeline: Some(reader.into()) };
-        Ok(Self { kept: Some((keep, writer.into())), ..self })
+        let id = format!("tools-{}", Session::unique().id());
+        let kept = Some(Keep { id, lifeline: Some(Arc::new(reader.into())) });
+        Ok(Self { kept, _holder: Some(writer.into()), ..self })
+    }
+
+    /// Like [`Self::session`], and the commands join that session's kept sandbox, as with
+    /// [`Command::keep_until`].
+    pub fn keep_until(self, session: Session, lifeline: OwnedFd) -> Self {
+        Self { kept: Some(Keep::until(&session, lifeline)), _holder: None, ..self }.session(session)
     }
 
     /// Ends that sandbox now, if it has started, and says what its sweep did.
     pub fn end(&self) -> Option<crate::kept::Ended> {
-        self.kept.as_ref()?.0.end(Host::current().state())
+        self.kept.as_ref()?.end(Host::current().state())
     }
 
     /// Sets what each call costs.
@@ -214,11 +224,10 @@ impl Tools {
         let (mut command, rules) = match call {
             Call::Shell { command, cwd, .. } => {
                 let cwd = cwd.as_ref().map(|it| resolve_in_root(&self.root, it)).transpose()?;
-                let cwd = cwd.or_else(|| {
-                    self.kept.as_ref()?.0.last_folder(policy.host().state(), &self.root)
-                });
+                let cwd = cwd
+                    .or_else(|| self.kept.as_ref()?.last_folder(policy.host().state(), &self.root));
                 let folder = cwd.as_deref().unwrap_or(policy.cwd());
-                let id = self.kept.as_ref().map(|(keep, _)| &*keep.id);
+                let id = self.kept.as_ref().map(|keep| &*keep.id);
                 request = Request::parse(command, policy.host(), folder)
                     .map_err(ToolError::Failed)?
                     .map(|it| it.in_session(policy.host(), id));
@@ -250,7 +259,7 @@ impl Tools {
         let limit = policy.own_timeout().unwrap_or(Duration::MAX);
         command.options(options).timeout(call.timeout()?.min(limit)).explain();
         (command.tool, command.session) = (call.name(), self.session.clone());
-        command.keep = self.kept.as_ref().map(|(keep, _)| keep.clone());
+        command.keep.clone_from(&self.kept);
         let rules = if self.uses_gate { rules } else { Verdict::default() };
         let verdict = request.map_or(rules.clone(), |request| request.verdict(rules));
         Ok((Action::Run(Box::new(command)), verdict))
@@ -306,8 +315,7 @@ impl Tools {
             (Decision::Ask, _) if self.approves && asked_for.is_empty() => None,
             (Decision::Ask, Some(ask)) => {
                 let (mut question, facts) = (verdict.clone(), action.arguments(call).to_string());
-                question.reason +=
-                    &format!("; in full: {facts:.2000}");
+                question.reason += &format!("; in full: {facts:.2000}");
                 (!ask(&question)).then_some("; it was not approved")
             }
             (Decision::Ask, None) => Some("; there is nobody to ask"),

@@ -94,7 +94,7 @@ impl Evaluator<'_> {
                 let rest = Options::leading(&arguments[at + 1..], valued).1.get(1..)?;
                 self.run_wrapped(Options::leading(rest, valued).1, stdin)
             }
-            "sbx" if arguments.first()? == "run" => {
+            "sbx" | "sbx-sandbox" if arguments.first()? == "run" => {
                 let valued = "c p profile root cwd read write mask unmask protect unprotect env net timeout report allow-missing";
                 let (options, rest) = Options::leading(&arguments[1..], valued);
                 match options.value("c") {

@@ -189,7 +189,8 @@ impl Removals {
     fn finish(&mut self, case: Case<'_>) -> io::Result<Vec<String>> {
         let Case { host, services, baseline, path: top, .. } = case;
         let below: BTreeMap<_, _>;
- (below, self.deferred) = std::mem::take(&mut self.deferred).into_iter().partition(|it| it.0.starts_with(top));
+        (below, self.deferred) =
+            std::mem::take(&mut self.deferred).into_iter().partition(|it| it.0.starts_with(top));
         let mut lines = Vec::new();
         live::note_uncovered(host.state(), top);
         for (path, disposable) in below.into_iter().rev() {

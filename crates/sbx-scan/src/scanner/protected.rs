@@ -1,6 +1,6 @@
 //! Files that the host obeys.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Scanner;
 use crate::findings::GuardKind;
@@ -12,6 +12,9 @@ impl Scanner<'_> {
         }
         for file in self.policy.files() {
             self.protect(file, "a policy file of sbx");
+        }
+        for file in installation(|program| self.grants.is_writable(program)) {
+            self.protect(&file, "a part of sbx itself");
         }
         // A run must not point the state folder at one of its own.
         self.follow(self.policy.host().state().named());
@@ -50,5 +53,21 @@ impl Scanner<'_> {
     pub(super) fn is_unprotected(&self, path: &Path) -> bool {
         let patterns = self.policy.protections();
         patterns.may_lift() && patterns.lifts(path, path.is_dir(), self.grants.top_of(path))
+    }
+}
+
+/// The files that start the next `sbx`, if this process is one and `is_exposed`. pip and npm put them
+/// inside a project, and an agent's hook then runs them unconfined.
+fn installation(is_exposed: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+    const NAMES: [&str; 2] = ["sbx", "sbx-sandbox"];
+    let program =
+        std::env::current_exe().ok().filter(|it| it.ends_with(NAMES[0]) && is_exposed(it));
+    let Some(program) = program else { return Vec::new() };
+    match program.ancestors().find(|it| it.ends_with("node_modules/sbx-sandbox")) {
+        Some(package) => {
+            let links = NAMES.map(|name| package.with_file_name(".bin").join(name));
+            links.into_iter().chain([package.into()]).collect()
+        }
+        None => NAMES.map(|name| program.with_file_name(name)).into(),
     }
 }

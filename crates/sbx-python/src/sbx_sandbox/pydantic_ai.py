@@ -1,0 +1,117 @@
+"""A workspace for pydantic-ai. It needs the extra `pydantic-ai`, and asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import os
+import uuid
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pydantic_ai.workspaces import (
+    CommandResult,
+    WorkspaceCommand,
+    WorkspaceError,
+    WorkspaceOutputLimitError,
+    WorkspaceRef,
+    WorkspaceTimeoutError,
+    WorkspaceUnavailableError,
+)
+
+from ._adapters import MAX_OUTPUT, OutputLimit, complete, exit_code, text
+from ._errors import SbxError
+from ._options import SandboxOptions, check_names
+from ._sandbox import Sandbox
+from ._thread import awaitable
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+__all__ = ["SbxWorkspace"]
+
+_PREFIX = "pydantic-ai-"
+
+
+class SbxWorkspace:
+    """A `WorkspaceBackend` whose commands, and so its file operations, run in a kept sandbox.
+
+    The environment lasts as long as the root does. A `ref` names the kept sandbox to join. It may
+    come from a message history, so it has no say in the root or the policy.
+    """
+
+    def __init__(self, ref: WorkspaceRef | None = None, **options: Unpack[SandboxOptions]) -> None:
+        check_names(options, SandboxOptions)
+        if "session" in options:
+            raise TypeError("a workspace names its own session; pass its `ref` to join it again")
+        if ref is not None and not (ref.provider == "sbx" and ref.id.startswith(_PREFIX)):
+            raise ValueError(f"{ref!r} does not name a workspace of sbx")
+        self._ref, self._options = ref, options
+        self._sandbox: Sandbox | None = None
+        self._opening = asyncio.Lock()
+
+    @property
+    def ref(self) -> WorkspaceRef | None:
+        """Names the kept sandbox, from the first operation on."""
+        return self._ref
+
+    async def working_dir(self) -> str:
+        """The real path of the root."""
+        return (await self._open()).root
+
+    async def run(
+        self,
+        command: WorkspaceCommand,
+        *,
+        shell: bool = False,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> CommandResult:
+        """Runs a command in the root. Without a timeout here or in the options, there is none."""
+        if isinstance(command, str) != shell:
+            raise TypeError("give a string with shell=True, or a list without")
+        if timeout is not None and not (math.isfinite(timeout) and timeout > 0):
+            raise ValueError("`timeout` must be a positive number or None")
+        sandbox = await self._open()
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        limit = timeout or self._options.get("timeout") or "none"
+        try:
+            done = await awaitable(complete)(sandbox, argv, env=env, timeout=limit)
+        except OutputLimit as it:
+            raise WorkspaceOutputLimitError(
+                str(it), limit=MAX_OUTPUT, stdout=it.stdout, stderr=it.stderr
+            ) from None
+        except SbxError as error:
+            raise WorkspaceError(str(error)) from error
+        finally:
+            _check_root(sandbox.root)
+        stdout, stderr = text(done.stdout), done.errors
+        if done.report["status"] == "timed_out":
+            raise WorkspaceTimeoutError(done.report["error"] or "", stdout=stdout, stderr=stderr)
+        return CommandResult(exit_code=exit_code(done.report), stdout=stdout, stderr=stderr)
+
+    async def close(self) -> None:
+        """Ends the kept sandbox, with its background jobs and temp files. The root stays."""
+        if self._sandbox:
+            await awaitable(self._sandbox.close)()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _open(self) -> Sandbox:
+        async with self._opening:
+            if self._sandbox is None:
+                _check_root(self._options.get("root") or ".")
+                self._ref = self._ref or WorkspaceRef(provider="sbx", id=_PREFIX + uuid.uuid4().hex)
+                options: SandboxOptions = {**self._options, "session": self._ref.id}
+                self._sandbox = await awaitable(Sandbox)(**options)
+        _check_root(self._sandbox.root)
+        return self._sandbox
+
+
+def _check_root(root: str | os.PathLike[str]) -> None:
+    if not os.path.isdir(root):
+        raise WorkspaceUnavailableError(f"the root {os.fspath(root)} is gone")
