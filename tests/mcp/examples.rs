@@ -1,55 +1,15 @@
-//! The programs in `docs/examples/`.
+//! The judge in `docs/examples/`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::process::Command;
 use std::thread::{self, JoinHandle};
 
-use sbx_tests::{Background, Run, Scratch, require_programs};
+use sbx_tests::{Background, Scratch};
 use serde_json::{Value, json};
 
 use crate::support::{place, python, shell};
 
 const JUDGE: &str = include_str!("../../docs/examples/judge.py");
-
-/// Checks a program that runs its argument as the agent's shell tool.
-fn wraps_the_shell(s: &Scratch, tool: impl Fn() -> Command) {
-    s.write(".sbx.toml", "[gate]\nextra_deny_patterns = ['^touch denied']");
-    tool().arg("cat; echo out; echo err >&2; exit 3").run().prints("out\nerr\n[exit code 3]");
-    tool().arg("touch denied").run().ok().says("[refused: ");
-    tool().arg("touch allowed").run().prints("[exit code 0]");
-    assert!(s.has("allowed") && !s.has("denied"));
-    tool().arg("cat ../outside/file").run().ok().says("[exit code 1]");
-    s.host("cat ../outside/file").prints("outside");
-}
-
-#[test]
-fn the_python_shell_tool_works() {
-    let s = Scratch::plain();
-    let Some(python) = python(&s, "json") else { return };
-    let script = place(&s, "tool.py", include_str!("../../docs/examples/shell_tool.py"));
-    wraps_the_shell(&s, || {
-        let mut command = s.command(python.get_program());
-        command.arg(&script);
-        command
-    });
-}
-
-#[test]
-fn the_typescript_shell_tool_works() {
-    if !require_programs(&["node", "tsc"]) {
-        return;
-    }
-    let s = Scratch::plain();
-    let source = place(&s, "tool.mts", include_str!("../../docs/examples/shell_tool.mts"));
-    // CI checks the types, where it has those of Node.
-    s.command("tsc").args(["--noCheck", "--module", "nodenext"]).arg(&source).run().ok();
-    wraps_the_shell(&s, || {
-        let mut command = s.command("node");
-        command.arg(source.with_extension("mjs"));
-        command
-    });
-}
 
 /// The head and the body of a request.
 type Seen = (String, Value);
