@@ -1,6 +1,6 @@
 //! Which calls go to the broker, and what handles each. The filter is compiled from these tables.
 
-use libc::{AT_FDCWD as CWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW as NOFOLLOW};
+use libc::{AT_FDCWD as CWD, AT_SYMLINK_NOFOLLOW as NOFOLLOW};
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::FS_IOC_SETFLAGS;
 use rustix::io::{Errno, Result};
@@ -121,7 +121,7 @@ const OLD_FILES: &[Row] = rows! { |s, c|
     __NR_symlink => s.files.make_symlink(c, &c.string(0)?, &path(c, 1)?);
     __NR_link => s.files.link(c, path(c, 0)?, &path(c, 1)?, 0);
     __NR_unlink => s.files.remove(c, &path(c, 0)?, 0);
-    __NR_rmdir => s.files.remove(c, &path(c, 0)?, AT_REMOVEDIR);
+    __NR_rmdir => s.files.remove(c, &path(c, 0)?, libc::AT_REMOVEDIR);
     __NR_rename => s.files.rename(c, &path(c, 0)?, &path(c, 1)?, 0);
     __NR_chmod => s.files.change(c, &path(c, 0)?.with(0), Change::Mode(c.int(1)));
     __NR_chown => s.files.change(c, &path(c, 0)?.with(0), Change::owner(c, 1));

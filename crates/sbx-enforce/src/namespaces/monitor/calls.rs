@@ -1,6 +1,6 @@
 //! The calls that the monitor sees, and a copy of what each asks for.
 
-use libc::{AT_FDCWD as CWD, AT_REMOVEDIR};
+use libc::AT_FDCWD as CWD;
 use linux_raw_sys::general::*;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
@@ -74,6 +74,7 @@ fn at(c: &Caller, index: usize) -> Result<Name> {
     Ok((c.int(index), c.string(index + 1)?))
 }
 
+#[cfg(target_arch = "x86_64")]
 fn path(c: &Caller, index: usize) -> Result<Name> {
     Ok((CWD, c.string(index)?))
 }
