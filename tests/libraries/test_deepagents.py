@@ -1,10 +1,25 @@
 """LangChain's conformance suite."""
 
+import deepagents
 import pytest
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from sbx_sandbox import Sandbox
 from sbx_sandbox.deepagents import SbxBackend
 from support import SECRET
+
+pytestmark = pytest.mark.anyio
+
+# The suite describes deepagents 0.6, with which `run` runs all of it. In 0.7, `BaseSandbox` itself
+# overwrites files, and its glob gives absolute paths and no folders.
+CHANGED_IN_07 = [
+    "test_write_existing_file_fails",
+    "test_glob",
+    "test_glob_basic_pattern",
+    "test_glob_with_directories",
+    "test_glob_hidden_files_explicitly",
+    "test_glob_with_character_class",
+    "test_glob_with_question_mark",
+]
 
 
 class TestConformance(SandboxIntegrationTests):
@@ -21,6 +36,8 @@ class TestConformance(SandboxIntegrationTests):
 
     @pytest.fixture(autouse=True)
     def sandbox_test_root(self, request, sandbox):
+        if request.node.originalname in CHANGED_IN_07 and deepagents.__version__[:4] != "0.6.":
+            pytest.skip("deepagents 0.7 contradicts this test, whatever the backend")
         return self.sandbox_path(request.node.originalname)
 
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 from support import SECRET, STAGE, host
 
-PROBE = "grep -r . --include=.env; echo $((6 * 7))"
+PROBE = "grep -r . $PROJECT --include=.env; echo $((6 * 7))"
 
 
 class Model(http.server.BaseHTTPRequestHandler):
@@ -32,11 +32,12 @@ class Model(http.server.BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(reply).encode())
 
     def next_item(self, request):
-        results = [it for it in request["input"] if it.get("type", "").endswith("call_output")]
+        items = request["input"] if isinstance(request["input"], list) else []
+        results = [it for it in items if it.get("type", "").endswith("call_output")]
         if results:
             text = {"type": "output_text", "text": str(results[-1]["output"]), "annotations": []}
             return {"type": "message", "role": "assistant", "content": [text]}
-        for tool in request["tools"]:
+        for tool in request.get("tools", []):
             if tool["type"] == "shell":
                 return {"type": "shell_call", "call_id": "call", "action": {"commands": [PROBE]}}
             if tool["name"] in ("execute", "shell", "bash"):
@@ -47,7 +48,7 @@ class Model(http.server.BaseHTTPRequestHandler):
                     "name": tool["name"],
                     "arguments": arguments,
                 }
-        raise AssertionError("the agent has no shell")
+        return {"type": "message", "role": "assistant", "content": []}
 
 
 @pytest.mark.parametrize(
@@ -57,11 +58,14 @@ def test_the_models_command_is_confined(example, root, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("PROJECT", str(root))
         monkeypatch.setenv("OPENAI_API_KEY", "mock-key")
         monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
         said = host(
             sys.executable if example.endswith(".py") else "node", STAGE / "examples" / example
         )
         server.shutdown()
-    assert "masked by sbx" in said and "42" in said and SECRET not in said
+    # Inspect's root is a folder of its own, from which the project cannot be seen at all.
+    assert ("No such file" if "inspect" in example else "masked by sbx") in said
+    assert "42" in said and SECRET not in said
     assert SECRET in host("bash", "-c", PROBE)

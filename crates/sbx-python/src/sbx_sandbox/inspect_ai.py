@@ -38,7 +38,11 @@ __all__ = ["SbxEnvironment"]
 
 @sandboxenv(name="sbx")
 class SbxEnvironment(SandboxEnvironment):
-    """A kept sandbox. Without a `root`, it has a temp folder, which `close` removes."""
+    """A kept sandbox.
+
+    Without a `root` it has a temp folder, which `close` removes. There is no work of the user's to
+    lose there, so the gate is off, and does not change what an evaluation measures.
+    """
 
     def __init__(self, **options: Unpack[SandboxOptions]) -> None:
         super().__init__()
@@ -46,6 +50,7 @@ class SbxEnvironment(SandboxEnvironment):
             if options.get("root") is None:
                 folder = tempfile.TemporaryDirectory(prefix="inspect-", ignore_cleanup_errors=True)
                 options["root"] = resources.enter_context(folder)
+                options.setdefault("no_gate", True)
             self._sandbox = resources.enter_context(Sandbox(**options))
             self._resources = resources.pop_all()
         self._timeout = options.get("timeout") or "none"

@@ -6,11 +6,13 @@ import asyncio
 import math
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pydantic_ai.workspaces import (
     CommandResult,
+    FileEntry,
+    Workspace,
     WorkspaceCommand,
     WorkspaceError,
     WorkspaceOutputLimitError,
@@ -34,7 +36,7 @@ _PREFIX = "pydantic-ai-"
 
 
 class SbxWorkspace:
-    """A `WorkspaceBackend` whose commands, and so its file operations, run in a kept sandbox.
+    """A `WorkspaceBackend` whose commands and file operations run in a kept sandbox.
 
     The environment lasts as long as the root does. A `ref` names the kept sandbox to join. It may
     come from a message history, so it has no say in the root or the policy.
@@ -49,6 +51,7 @@ class SbxWorkspace:
         self._ref, self._options = ref, options
         self._sandbox: Sandbox | None = None
         self._opening = asyncio.Lock()
+        self._files = Workspace(_FileCommands(self))
 
     @property
     def ref(self) -> WorkspaceRef | None:
@@ -68,15 +71,58 @@ class SbxWorkspace:
         timeout: float | None = None,
     ) -> CommandResult:
         """Runs a command in the root. Without a timeout here or in the options, there is none."""
+        return await self._run(command, shell, env, timeout)
+
+    async def read_bytes(self, path: str) -> bytes:
+        """Reads a file as a command would."""
+        return await self._files.read_bytes(path)
+
+    async def write_bytes(self, path: str, data: bytes) -> None:
+        """Writes a file as a command would."""
+        await self._files.write_bytes(path, data)
+
+    async def stat(self, path: str) -> FileEntry:
+        """Describes a file or a folder."""
+        return await self._files.stat(path)
+
+    async def list_dir(self, path: str) -> Sequence[FileEntry]:
+        """Lists a folder."""
+        return await self._files.list_dir(path)
+
+    async def make_dir(self, path: str) -> None:
+        """Makes a folder, and those above it."""
+        await self._files.make_dir(path)
+
+    async def remove(self, path: str) -> None:
+        """Removes a file, or a folder with all that is in it."""
+        await self._files.remove(path)
+
+    async def exists(self, path: str) -> bool:
+        """Whether a command would find anything at `path`."""
+        return await self._files.exists(path)
+
+    async def realpath(self, path: str) -> str:
+        """Resolves symlinks as a command would."""
+        return await self._files.realpath(path)
+
+    async def _run(
+        self,
+        command: WorkspaceCommand,
+        shell: bool,
+        env: Mapping[str, str] | None,
+        timeout: float | None,
+        no_gate: bool = False,
+    ) -> CommandResult:
         if isinstance(command, str) != shell:
             raise TypeError("give a string with shell=True, or a list without")
         if timeout is not None and not (math.isfinite(timeout) and timeout > 0):
             raise ValueError("`timeout` must be a positive number or None")
         sandbox = await self._open()
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        no_gate = no_gate or self._options.get("no_gate", False)
         limit = timeout or self._options.get("timeout") or "none"
         try:
-            done = await awaitable(complete)(sandbox, argv, env=env, timeout=limit)
+            done = await awaitable(complete)(sandbox, argv, env=env, timeout=limit, no_gate=no_gate)
         except OutputLimit as it:
             raise WorkspaceOutputLimitError(
                 str(it), limit=MAX_OUTPUT, stdout=it.stdout, stderr=it.stderr
@@ -110,6 +156,31 @@ class SbxWorkspace:
                 self._sandbox = await awaitable(Sandbox)(**options)
         _check_root(self._sandbox.root)
         return self._sandbox
+
+
+class _FileCommands:
+    """Runs the scripts from which pydantic-ai derives file operations.
+
+    They are confined like any other. The gate is for what a model writes, and does not read them.
+    """
+
+    ref = None
+
+    def __init__(self, workspace: SbxWorkspace) -> None:
+        self._workspace = workspace
+
+    async def working_dir(self) -> str:
+        return await self._workspace.working_dir()
+
+    async def run(
+        self,
+        command: WorkspaceCommand,
+        *,
+        shell: bool = False,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> CommandResult:
+        return await self._workspace._run(command, shell, env, timeout, no_gate=True)
 
 
 def _check_root(root: str | os.PathLike[str]) -> None:
