@@ -94,3 +94,30 @@ fn names_work_from_a_folder_that_is_only_on_the_way() {
     s.write("a/file", "x");
     s.run("tar -C .. -c project/a | tar -t").prints("project/a/\nproject/a/file");
 }
+
+#[test]
+fn each_file_gets_the_umask_of_its_moment() {
+    let script = "for m in 077 022 027 002; do umask $m; : > $m; (umask 007; : > $m.sub); : > $m.after; done";
+    let s = Scratch::plain();
+    let script = format!("{script}; stat -c '%n %a' 0*; rm 0*");
+    assert_eq!(s.run(&script).ok().says("027.after 640").stdout, s.host(&script).stdout);
+}
+
+#[test]
+fn a_closed_file_holds_no_lock() {
+    let s = Scratch::plain();
+    s.run("for n in 1 2 3 4; do touch $n; sbx-probe relock $n 5000 & done; wait")
+        .prints("ok\nok\nok\nok");
+}
+
+#[test]
+fn a_folder_that_takes_the_place_of_a_known_one_is_judged_anew() {
+    let s = Scratch::plain();
+    s.write("open/file", "harmless\n");
+    s.write("hidden/file", sbx_tests::SECRET);
+    let script = "cat open/file; read _; cat open/file";
+    let mut run = sbx_tests::Background::start(&mut s.confined(&["--mask", "hidden"], script));
+    assert_eq!(run.line(), "harmless");
+    s.host("mv open old && mv hidden open && cat open/file").says(sbx_tests::SECRET);
+    run.finish().exits(1).keeps_secrets();
+}

@@ -38,7 +38,11 @@ test("a run is confined and reported", async () => {
   assert.deepEqual([report.exit_code, report.sandbox.masked], [1, [".env"]]);
   assert.equal(report.sandbox.backend, process.env.SBX_BACKEND);
   assert.doesNotMatch(report.stdout.text, /canary|outside/);
-  const allowed = await shell("cat .env ../outside", { noGate: true, unmask: ".env", read: ["../outside"] });
+  const allowed = await shell("cat .env ../outside", {
+    noGate: true,
+    unmask: ".env",
+    read: ["../outside"],
+  });
   assert.match(allowed.stdout.text, /canary\noutside/);
   assert.equal((await run(["sleep", "600"], { timeout: 0.1 })).status, "timed_out");
   assert.equal((await run(["no-such-program"])).exit_code, 127);
@@ -102,7 +106,12 @@ test("an abort kills the tree", async () => {
     await assert.rejects(running, { name: "AbortError" });
     assert.ok(!isAlive());
   }
+  const { script, isAlive } = sleeper();
+  const rejected = assert.rejects(box.shell(`${script} wait`), /closed/);
+  await until(isAlive);
   await box.close();
+  await rejected;
+  assert.ok(!isAlive());
 });
 
 test("the caller's death kills the tree", async () => {
@@ -142,7 +151,10 @@ test("the shell tool reports each ending", async () => {
   const box = await Sandbox.open();
   const commands = ["exit 3", ASKED, "sleep 600", "touch late"];
   const { output } = await new SbxShell(box).run({ commands, timeoutMs: 2000 });
-  assert.deepEqual(output.map(({ outcome }) => outcome.exitCode ?? outcome.type), [3, 126, "timeout"]);
+  assert.deepEqual(
+    output.map(({ outcome }) => outcome.exitCode ?? outcome.type),
+    [3, 126, "timeout"],
+  );
   assert.match(output[1].stderr, /^sbx: refused/);
   await box.close();
 });

@@ -1,6 +1,7 @@
 """The Python library for asyncio."""
 
 import asyncio
+import shlex
 
 import pytest
 from sbx_sandbox import SbxError, aio
@@ -55,3 +56,23 @@ async def test_cancelling_ends_an_open_question(root):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert not (root / "asked").exists()
+
+
+async def test_closing_ends_a_run_that_has_a_sandbox_of_its_own():
+    sleeper, box = Sleeper(), aio.Sandbox(on_ask=lambda _: True)
+    request = shlex.join(["sbx", "run", "--read", "../outside", "-c", f"{sleeper.script} wait"])
+    task = asyncio.create_task(box.agent_shell(request))
+    await asyncio.to_thread(wait_until, sleeper.is_alive)
+    await box.close()
+    assert not sleeper.is_alive()
+    with pytest.raises(SbxError, match="closed"):
+        await task
+
+
+async def test_edits_at_the_same_time_all_last(root):
+    (root / "file").write_text("abcdefgh")
+    async with aio.Sandbox() as box:
+        await asyncio.gather(
+            *(box.edit_file("file", [{"old": it, "new": it.upper()}]) for it in "abcdefgh")
+        )
+    assert (root / "file").read_text() == "ABCDEFGH"

@@ -52,3 +52,10 @@ def test_files_move_only_as_a_command_could_move_them(root):
         backend.upload_files([(str(outside), b"")])
         assert backend.execute("yes").truncated
     assert SECRET in (root / ".env").read_text() and outside.read_text() == "outside\n"
+
+
+def test_a_notice_does_not_spoil_a_file_tool(root, caplog):
+    (root / "file").write_text("text")
+    with Sandbox(undoable=True, backend="namespaces") as sandbox:
+        assert SbxBackend(sandbox).read(str(root / "file")).error is None
+    assert "uses the broker" in caplog.text

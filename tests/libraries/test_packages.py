@@ -55,6 +55,8 @@ def test_the_npm_package_needs_nothing_else(root):
     assert [it.name for it in modules.glob("[!.]*")] == ["sbx-sandbox"]
     for name in ["sbx", "sbx-sandbox"]:
         confines(modules / ".bin" / name)
+    (modules / ".bin/uname").symlink_to("/bin/false")
+    host("npx", "--no-install", "sbx", "run", "--", "true")
     cannot_be_replaced(
         modules / ".bin/sbx", [modules / ".bin/sbx", modules / "sbx-sandbox/dist/index.js"]
     )

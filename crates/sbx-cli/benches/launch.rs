@@ -1,7 +1,7 @@
 //! Launch time and memory beside bubblewrap, sandlock, ripgrep and no sandbox, all taking turns.
 //!
-//! `cargo bench -p sbx-cli --bench launch` needs `bwrap`, `sandlock`, `rg` and git on `PATH`, and
-//! root to read the memory of init.
+//! `cargo bench -p sbx-cli --bench launch` needs `bwrap`, `sandlock`, `rg` and git on `PATH`.
+//! Only root can read the memory of init, so for another user that is left out.
 //! With `-- million` it also measures a root of a million files.
 
 mod common;
@@ -41,7 +41,7 @@ fn main() -> Result<(), Failure> {
     println!("no sandbox: {bare:.1} ms");
     compare("namespaces", namespaces, "bubblewrap", bubblewrap);
     compare("broker", broker, "sandlock", sandlock);
-    compare("joining a kept sandbox", joined, "a fresh launch", namespaces);
+    compare("a command in a kept sandbox", joined, "bubblewrap", bubblewrap);
 
     let call = bench.path("call.json");
     fs::write(
@@ -55,13 +55,13 @@ fn main() -> Result<(), Failure> {
         medians(["sbx hook claude", "true"].map(|it| bench.command(&root, it)), 501, feed)?;
     compare("a hook", hook, "no sandbox", bare);
 
-    for flags in ["--backend namespaces", "--backend broker"] {
+    for flags in ["--backend namespaces", "--backend broker"].iter().filter(|_| is_root()) {
         println!("memory of sbx's processes, {flags}: {} KiB", memory(&bench, &root, flags, "")?);
     }
-    println!(
-        "after capturing 60 MiB: {} KiB",
-        memory(&bench, &root, "--json", "head -c 60M /dev/zero;")?
-    );
+    if is_root() {
+        let captured = memory(&bench, &root, "--json", "head -c 60M /dev/zero;")?;
+        println!("after capturing 60 MiB: {captured} KiB");
+    }
     let sizes =
         &[100_000, 1_000_000][..1 + usize::from(std::env::args().any(|it| it == "million"))];
     sizes.iter().try_for_each(|files| large_root(&bench, *files))
@@ -79,12 +79,23 @@ fn large_root(bench: &Bench, files: usize) -> Result<(), Failure> {
     let [later, ripgrep, plain, undoable] =
         medians([NAMESPACES, "rg --files -uu", change[0], change[1]].map(command), 15, |_| {})?;
     compare(&format!("{files} files, later runs"), later, "rg", ripgrep);
-    println!(
-        "{files} files: --undoable adds {:.1} ms; memory {} KiB",
-        undoable - plain,
-        memory(bench, &root, "", "")?
-    );
+    println!("{files} files: --undoable adds {:.1} ms", undoable - plain);
+    if is_root() {
+        println!("{files} files: memory {} KiB", memory(bench, &root, "", "")?);
+    }
+
+    let kept = [(&root, "large"), (&bench.path("small"), "small")]
+        .map(|(root, id)| bench.command(root, &format!("sbx run --keep --session {id} -- true")));
+    let [large, small] = medians(kept, 101, |_| {})?;
+    compare(&format!("{files} files, in a kept sandbox"), large, "a small root", small);
+    ["sbx stop large", "sbx stop small"]
+        .into_iter()
+        .try_for_each(|it| command(it).status().map(drop))?;
     Ok(())
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
 }
 
 fn compare(what: &str, time: f64, peer: &str, peers_time: f64) {

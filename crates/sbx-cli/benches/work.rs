@@ -13,7 +13,8 @@ use common::{Bench, Failure};
 fn main() -> Result<(), Failure> {
     let bench = Bench::new()?;
     timing::fill(&bench.path("files"), 20_000, "int main(void) { return 0; }\n")?;
-    compare(&bench, "files", "! grep -r needle .", 21)?;
+    compare(&bench, "files", "! grep -r needle .", 11)?;
+    compare(&bench, "files", "! ls | xargs -P 4 -n 13 grep -r needle", 11)?;
 
     timing::fill(&bench.path("packed"), 10_000, "int main(void) { return 0; }\n")?;
     std::fs::create_dir(bench.path("unpacked"))?;

@@ -129,11 +129,10 @@ fn finish(command: &mut Command, session: Option<Session>, keep: bool) -> io::Re
         (Some(session), None) => command.keep(session),
         (Some(session), Some(caller)) => command.keep_until(session, caller.lifeline()?),
     };
-    let result = match caller::get() {
-        Some(caller) => command.status_until(caller.cancellation()?),
-        None => command.status(),
-    };
-    Ok(result.unwrap_or_else(|error| Report::from(&error)))
+    if let Some(caller) = caller::get() {
+        command.cancelled_by(caller.cancellation()?);
+    }
+    Ok(command.status().unwrap_or_else(|error| Report::from(&error)))
 }
 
 fn advice(name: String) -> Advice {

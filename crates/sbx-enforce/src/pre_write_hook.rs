@@ -1,10 +1,10 @@
 //! Telling the parent of each change that the broker is about to make.
 
-use std::cell::Cell;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::Errno;
@@ -52,12 +52,12 @@ impl PreWriteHook {
 pub(crate) struct Announcer {
     parent: Option<Channel>,
     /// Whether the hook has been called for the call under way.
-    has_called: Cell<bool>,
+    has_called: AtomicBool,
 }
 
 impl Announcer {
     pub fn new(parent: Option<Channel>) -> Self {
-        Self { parent, has_called: Cell::new(false) }
+        Self { parent, has_called: AtomicBool::new(false) }
     }
 
     pub fn is_heard(&self) -> bool {
@@ -67,14 +67,17 @@ impl Announcer {
     /// Lets the parent save what is at the real `path` before its name, or else its file, changes.
     pub fn before(&self, path: &Path, is_entry: bool) -> Result<(), Errno> {
         let Some(parent) = &self.parent else { return Ok(()) };
-        self.has_called.set(true);
+        self.has_called.store(true, Relaxed);
         let event = if is_entry { WriteEvent::Replace } else { WriteEvent::Change };
         call(parent, &event(path.into()))
     }
 
     /// Tells the hook how the call that it was told of has ended.
     pub fn after(&self, reply: &Result<Reply, Errno>) {
-        let Some(parent) = self.parent.as_ref().filter(|_| self.has_called.take()) else { return };
+        let Some(parent) = self.parent.as_ref().filter(|_| self.has_called.swap(false, Relaxed))
+        else {
+            return;
+        };
         let writes =
             |file| fcntl_getfl(file).is_ok_and(|it| it.intersects(OFlags::WRONLY | OFlags::RDWR));
         let event = match reply {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sbx_gate::shell::quote_for_display;
 use sbx_policy::{Cost, Options, Setting};
 
@@ -47,6 +48,7 @@ pub struct Command {
     /// Whether sbx runs this on its own account, in a kept sandbox that exists.
     pub(crate) is_errand: bool,
     pub(crate) advice: Advice,
+    pub(crate) cancel: Option<Cancellation>,
     pub(crate) ask_host: Option<Callback<AskHost>>,
     pub(crate) progress: Option<Callback<dyn Fn() + Send + Sync>>,
 }
@@ -63,6 +65,20 @@ impl<F: ?Sized> Clone for Callback<F> {
 impl<F: ?Sized> fmt::Debug for Callback<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Callback")
+    }
+}
+
+/// A descriptor that becomes readable when the caller gives up.
+#[derive(Debug, Clone)]
+pub(crate) struct Cancellation(pub Arc<OwnedFd>);
+
+impl Cancellation {
+    pub fn by(source: impl Into<OwnedFd>) -> Self {
+        Self(Arc::new(source.into()))
+    }
+
+    pub fn has_come(&self) -> bool {
+        poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
 }
 
@@ -108,6 +124,7 @@ impl Command {
             temp_grants: Vec::new(),
             is_errand: false,
             advice: Advice::default(),
+            cancel: None,
             ask_host: None,
             progress: None,
         }
@@ -365,6 +382,13 @@ impl Command {
     /// Says who reads the hints if the command fails.
     pub fn advise(&mut self, advice: Advice) -> &mut Self {
         self.advice = advice;
+        self
+    }
+
+    /// Kills every process of the run once `source` is readable, and the run then ends as cancelled.
+    /// If that is before the command has started, it fails instead.
+    pub fn cancelled_by(&mut self, source: impl Into<OwnedFd>) -> &mut Self {
+        self.cancel = Some(Cancellation::by(source));
         self
     }
 

@@ -1,6 +1,5 @@
 //! The ways to run a command.
 
-use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use sbx_policy::{Host, Policy};
@@ -43,16 +42,6 @@ impl Command {
     /// Fails if the gate refuses the command, or if it cannot be started as confined as was asked.
     pub fn status(&self) -> Result<Report, Error> {
         Run::start(self)?.finish(None)
-    }
-
-    /// Like [`Self::status`]. Once `cancel` is readable, every process of the run is killed, and the
-    /// run ends as cancelled.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Self::status`].
-    pub fn status_until(&self, cancel: OwnedFd) -> Result<Report, Error> {
-        Run::start(self)?.finish(Some(cancel.into()))
     }
 
     /// Runs the command to its end. By default its input is empty and its output is captured.

@@ -19,7 +19,12 @@ export const SANDBOX: Shapes = {
   maxCost: "scalar",
   cost: "scalar",
 };
-const STREAMS: Shapes = { signal: "other", stdin: "other", onOutput: "function", explain: "switch" };
+const STREAMS: Shapes = {
+  signal: "other",
+  stdin: "other",
+  onOutput: "function",
+  explain: "switch",
+};
 export const RUN: Shapes = { ...SANDBOX, ...STREAMS, preview: "switch" };
 export const CALL: Shapes = {
   ...STREAMS,
@@ -100,6 +105,7 @@ export function program(argv: readonly string[]): string[] {
 
 /** The arguments that name a script. */
 export function script(text: string): string[] {
-  if (typeof text !== "string") throw new TypeError("a script must be a string; `run` takes a list");
+  if (typeof text !== "string")
+    throw new TypeError("a script must be a string; `run` takes a list");
   return ["-c", word("script", text)];
 }

@@ -27,7 +27,9 @@ export async function check(
   options: PlaceOptions = {},
 ): Promise<Verdict> {
   const words = typeof command === "string" ? args.script(command) : args.program(command);
-  return resultOf(await call<Verdict>(["check", "--json", ...args.flags(options, args.PLACE), ...words]));
+  return resultOf(
+    await call<Verdict>(["check", "--json", ...args.flags(options, args.PLACE), ...words]),
+  );
 }
 
 /** Takes back the changes of an `undoable` run, by default the root's latest. */
@@ -47,7 +49,11 @@ export async function discard(id?: string, options: PolicyOptions = {}): Promise
 }
 
 /** Calls `sbx run`, whose arguments end with `command`. */
-export async function launch(command: string[], options: RunOptions, folder?: string): Promise<Report> {
+export async function launch(
+  command: string[],
+  options: RunOptions,
+  folder?: string,
+): Promise<Report> {
   const flags = args.flags(options, args.RUN);
   const modes = [...(options.onOutput ? [] : ["--json"]), ...(options.onAsk ? ["--can-ask"] : [])];
   const reply = await call<Report>(["run", ...modes, ...flags, ...command], { ...options, folder });

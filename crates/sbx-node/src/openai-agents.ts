@@ -26,7 +26,8 @@ function outcome({ status, exit_code, signal }: Report): ShellOutputResult["outc
   if (status === "timed_out") return { type: "timeout" };
   if (status === "refused") return { type: "exit", exitCode: 126 };
   if (status === "output_limit") return { type: "exit", exitCode: 125 };
-  return { type: "exit", exitCode: exit_code ?? 128 + (signal ?? 9) };
+  const own = status === "exited" || status === "error" ? exit_code : null;
+  return { type: "exit", exitCode: own ?? 128 + (signal ?? 9) };
 }
 
 /** The error output, and then the lines that `sbx run` would have added to it. */

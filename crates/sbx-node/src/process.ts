@@ -101,7 +101,10 @@ export async function call<T>(words: readonly string[], options: Call = {}): Pro
 
   reply.status = await closed;
   if (!stopped.signal.aborted) {
-    await Promise.race([reading, new Promise((done) => stopped.signal.addEventListener("abort", done))]);
+    await Promise.race([
+      reading,
+      new Promise((done) => stopped.signal.addEventListener("abort", done)),
+    ]);
   }
   signal?.removeEventListener("abort", abort);
   input?.destroy();

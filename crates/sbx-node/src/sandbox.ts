@@ -10,6 +10,8 @@ import type { CallOptions, SandboxOptions, ToolOptions } from "./options.js";
 import { call, resultOf } from "./process.js";
 import type { Changes, Report } from "./report.js";
 
+const CLOSED = "this sandbox has been closed; open another";
+
 /** Some lines of a file. */
 export interface Page {
   text: string;
@@ -44,7 +46,8 @@ export interface Edit {
  * The sandbox starts with the first run. It ends with {@link close}, or when this process dies.
  */
 export class Sandbox implements AsyncDisposable {
-  #isClosed = false;
+  /** The calls that are under way, which end with the sandbox. */
+  #calls: Map<AbortController, Promise<unknown>> | undefined = new Map();
   readonly #options: SandboxOptions;
   readonly #folder: string;
 
@@ -122,9 +125,16 @@ export class Sandbox implements AsyncDisposable {
 
   /** Kills all that runs in the sandbox, and returns notices, such as what was quarantined. */
   async close(): Promise<string[]> {
-    if (this.#isClosed) return [];
-    this.#isClosed = true;
-    const { result } = await call<{ notices: string[]; failures: string[] }>(["stop", "--", this.id]);
+    const calls = this.#calls;
+    if (!calls) return [];
+    this.#calls = undefined;
+    for (const controller of calls.keys()) controller.abort(new SbxError(CLOSED));
+    await Promise.allSettled(calls.values());
+    const { result } = await call<{ notices: string[]; failures: string[] }>([
+      "stop",
+      "--",
+      this.id,
+    ]);
     if (result?.failures.length) throw new SbxError(result.failures.join("; "));
     return result?.notices ?? [];
   }
@@ -135,12 +145,21 @@ export class Sandbox implements AsyncDisposable {
 
   #launch(command: string[], given: CallOptions): Promise<Report> {
     args.checkNames(given, args.CALL);
-    this.#checkOpen();
     const { env = {}, ...rest } = given;
-    const own: CallOptions = Object.fromEntries(Object.entries(rest).filter(([, it]) => it !== undefined));
-    const exported = args.variables(env).flatMap(([name, it]) => ["--export", name, args.word("env", it)]);
+    const own: CallOptions = Object.fromEntries(
+      Object.entries(rest).filter(([, it]) => it !== undefined),
+    );
+    const exported = args
+      .variables(env)
+      .flatMap(([name, it]) => ["--export", name, args.word("env", it)]);
     if (own.cwd !== undefined && !isAbsolute(own.cwd)) own.cwd = `${this.root}/${own.cwd}`;
-    return launch(["--keep", ...exported, ...command], { ...this.#options, ...own }, this.#folder);
+    return this.#track(own.signal, (signal) =>
+      launch(
+        ["--keep", ...exported, ...command],
+        { ...this.#options, ...own, signal },
+        this.#folder,
+      ),
+    );
   }
 
   async #runTool(tool: string, input: object, options: ToolOptions): Promise<Report> {
@@ -155,15 +174,23 @@ export class Sandbox implements AsyncDisposable {
     return result;
   }
 
-  async #call<T>(tool: string, input: object, signal?: AbortSignal): Promise<T> {
-    this.#checkOpen();
+  async #call<T>(tool: string, input: object, given?: AbortSignal): Promise<T> {
     const { onAsk } = this.#options;
     const flags = [...(onAsk ? ["--can-ask"] : []), ...args.flags(this.#options, args.SANDBOX)];
     const words = ["tool", ...flags, "--", tool, JSON.stringify(input)];
-    return resultOf(await call<T>(words, { folder: this.#folder, onAsk, signal }));
+    return resultOf(
+      await this.#track(given, (signal) => call<T>(words, { folder: this.#folder, onAsk, signal })),
+    );
   }
 
-  #checkOpen(): void {
-    if (this.#isClosed) throw new SbxError("this sandbox has been closed; open another");
+  async #track<T>(
+    given: AbortSignal | undefined,
+    start: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    const [calls, controller] = [this.#calls, new AbortController()];
+    if (!calls) throw new SbxError(CLOSED);
+    const result = start(given ? AbortSignal.any([given, controller.signal]) : controller.signal);
+    calls.set(controller, result);
+    return result.finally(() => calls.delete(controller));
   }
 }

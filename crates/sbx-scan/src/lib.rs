@@ -44,4 +44,5 @@ pub use known::learn_from_user;
 pub use scan::{Moment, Scan, Surroundings, Walk};
 pub use sweep::secrets::note_written;
 pub use sweep::{Quarantined, Swept, sweep};
+pub use walk::watcher::watch_root;
 pub use walk::{Found, Walker};

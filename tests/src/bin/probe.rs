@@ -29,6 +29,11 @@ fn attempt(arguments: &[&str]) -> io::Result<()> {
     let pid = |text: &str| Pid::from_raw(text.parse().unwrap());
     match *arguments {
         ["tcp", port] => drop(TcpStream::connect(local(port))?),
+        ["relock", file, rounds] => {
+            for _ in 0..rounds.parse().unwrap() {
+                std::fs::File::open(file)?.try_lock()?;
+            }
+        }
         ["fast-open", port] => {
             let socket = net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
             net::sendto(

@@ -85,6 +85,7 @@ const FILES: &[Row] = rows! { |s, c|
     __NR_execve => s.files.execute(c, &path(c, 0)?.with(0));
     __NR_execveat => s.files.execute(c, &at(c, 0)?.with(c.int(4)));
 
+    __NR_umask => { s.files.umask.forget(); Ok(Reply::Proceed) };
     __NR_mkdirat => s.files.make_folder(c, &at(c, 0)?, c.int(2));
     __NR_mknodat => s.files.make_node(c, &at(c, 0)?, c.int(2));
     __NR_symlinkat => s.files.make_symlink(c, &c.string(0)?, &at(c, 1)?);
@@ -134,10 +135,21 @@ const OLD_FILES: &[Row] = rows! { |s, c|
 /// `stat` by name. With `AT_EMPTY_PATH` it is `fstat`, which needs no help.
 const STATUS: &[Row] = rows! { |s, c|
     __NR_newfstatat if Masked(3, AT_EMPTY_PATH, 0) =>
-        s.files.status(c, || Ok(at(c, 0)?.with(c.int(3))), c.word(2), None);
+        s.files.status(c, at(c, 0)?.with(c.int(3)), c.word(2), None);
     __NR_statx if Masked(2, AT_EMPTY_PATH, 0) =>
-        s.files.status(c, || Ok(at(c, 0)?.with(c.int(2))), c.word(4), Some(c.word(3) as u32));
+        s.files.status(c, at(c, 0)?.with(c.int(2)), c.word(4), Some(c.word(3) as u32));
 };
+
+/// Answers a call that changes nothing, neither a file nor `s`. With `None`, its row must.
+pub(super) fn answer_if_read(s: &State, c: &Caller) -> Result<Option<Reply>> {
+    let is_status = || STATUS.iter().chain(OLD_STATUS).any(|it| c.matches(&[(it.number, it.when)]));
+    match c.call.number {
+        number if number == __NR_openat => s.files.open_to_read(c, || at(c, 0), c.int(2)),
+        #[cfg(target_arch = "x86_64")]
+        number if number == __NR_open => s.files.open_to_read(c, || path(c, 0), c.int(1)),
+        _ => Ok((s.files.is_status_true() && is_status()).then_some(Reply::Proceed)),
+    }
+}
 
 /// Unless the plan wants all of those, only the ones that may start in a substitute folder are seen.
 const STATUS_FROM_CWD: &[Case] =
@@ -145,8 +157,8 @@ const STATUS_FROM_CWD: &[Case] =
 
 #[cfg(target_arch = "x86_64")]
 const OLD_STATUS: &[Row] = rows! { |s, c|
-    __NR_stat => s.files.status(c, || Ok(path(c, 0)?.with(0)), c.word(1), None);
-    __NR_lstat => s.files.status(c, || Ok(path(c, 0)?.with(NOFOLLOW)), c.word(1), None);
+    __NR_stat => s.files.status(c, path(c, 0)?.with(0), c.word(1), None);
+    __NR_lstat => s.files.status(c, path(c, 0)?.with(NOFOLLOW), c.word(1), None);
 };
 
 #[cfg(not(target_arch = "x86_64"))]

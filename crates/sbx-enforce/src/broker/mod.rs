@@ -148,7 +148,7 @@ impl Backend for Broker {
                 false => command::execute(broker, Some(&inner), false),
             }
         })?;
-        let listener = take_listener(&process, features)?;
+        // The kernel takes a millisecond to install that filter, which is time for the rest.
         raise_descriptor_limit();
 
         let journals = Journals::default();
@@ -168,7 +168,7 @@ impl Backend for Broker {
         let prefix = files.unique_name();
         let net = Net::new(prefix.clone(), self.config.enforced.clone(), features, plan);
         let state = State { files, net, ipc: Ipc::new(prefix, resources), features };
-        server::spawn(state, listener, self.switch.clone())?;
+        server::spawn(state, take_listener(&process, features)?, self.switch.clone())?;
         Ok(Confined { process, guards, journals })
     }
 

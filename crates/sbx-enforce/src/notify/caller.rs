@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
-use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
+use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 use sbx_sys::{Listener, Notification};
 
 use crate::process::pidfd_open;
@@ -95,14 +95,14 @@ impl Caller {
     }
 
     pub fn umask(&self) -> Result<Mode> {
-        let status = status(self.call.thread)?;
-        let mask = field(&status, "Umask:").and_then(|it| u32::from_str_radix(it, 8).ok());
-        mask.map(Mode::from).ok_or(Errno::SRCH)
+        self.umask_and_solitude().map(|(mask, _)| mask)
     }
 
-    /// Makes its umask the broker's, for what is created next.
-    pub fn lend_umask(&self) -> Result<()> {
-        self.umask().map(process::umask).map(drop)
+    /// Its umask, and at the same moment [`Self::is_alone`].
+    pub fn umask_and_solitude(&self) -> Result<(Mode, bool)> {
+        let status = status(self.call.thread)?;
+        let mask = field(&status, "Umask:").and_then(|it| u32::from_str_radix(it, 8).ok());
+        Ok((mask.ok_or(Errno::SRCH)?.into(), field(&status, "Threads:") == Some("1")))
     }
 
     /// Whether its process has no other thread. None can start while the call waits.

@@ -107,6 +107,11 @@ fn live(starter: &Channel) -> io::Result<()> {
     let failure = match Daemon::build(&config, starter) {
         Ok(daemon) => {
             let _ = starter.send(&Ok::<(), Failure>(()), &[]);
+            let root = std::path::PathBuf::from(&config.root);
+            // Without it, each run walks the root by itself.
+            let _ = std::thread::Builder::new()
+                .name("sbx-watcher".into())
+                .spawn(move || sbx_scan::watch_root(Host::current().state(), &root));
             return daemon.serve(&config, lifeline.pop());
         }
         Err(Error::Sandbox(error)) => Failure::Sandbox(error),

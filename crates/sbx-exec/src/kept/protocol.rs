@@ -15,7 +15,7 @@ use crate::egress::entrance::Entrance;
 use crate::registry::{DaemonFiles, Entry};
 
 pub(super) const STOP: &[u8] = b"stop\n";
-pub(super) const JOIN: &[u8] = concat!("join 8 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+pub(super) const JOIN: &[u8] = concat!("join 9 ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
 
 /// What a daemon is told first. It then gets its credentials, answers with its [`Entrance`], and
 /// gets its plan.

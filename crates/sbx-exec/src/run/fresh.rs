@@ -94,7 +94,7 @@ pub(super) fn start(
         cgroup: cgroup.as_ref().map(AsFd::as_fd),
         extra: None,
     };
-    let started = stages::start(&sandbox, &plan, handles)?;
+    let started = stages::start(command, &sandbox, &plan, handles)?;
 
     Ok(Run {
         command: command.without_streams(),

@@ -93,7 +93,7 @@ pub(super) fn start(
         cgroup: None,
         extra: extra.as_ref().map(AsFd::as_fd),
     };
-    let started = stages::start(&sandbox, &plan, handles)?;
+    let started = stages::start(command, &sandbox, &plan, handles)?;
 
     Ok(Run {
         command: command.without_streams(),

@@ -162,7 +162,10 @@ impl Run {
             deadline: self.timeout.and_then(deadline),
             interruption: None,
             captures,
-            cancel,
+            cancel: [
+                cancel.as_ref().map(AsFd::as_fd),
+                self.command.cancel.as_ref().map(|it| it.0.as_fd()),
+            ],
         };
         let supervised = supervisor.run();
         self.report.report.duration_ms = self.started.elapsed().as_millis() as u64;

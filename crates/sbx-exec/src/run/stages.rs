@@ -10,6 +10,7 @@ use tracing::{debug, debug_span};
 use super::console::Console;
 use super::report_builder::ReportBuilder;
 use super::signals::Signals;
+use crate::command::Cancellation;
 use crate::credentials::Lent;
 use crate::egress::Egress;
 use crate::egress::asking::Asker;
@@ -68,11 +69,15 @@ pub(super) fn asker(
 
 /// Has `sandbox` carry out `plan`, and returns the time from which the run counts.
 pub(super) fn start(
+    command: &Command,
     sandbox: &Sandbox,
     plan: &Plan,
     handles: Handles<'_>,
 ) -> Result<Instant, Error> {
     let _stage = debug_span!("start").entered();
+    if command.cancel.as_ref().is_some_and(Cancellation::has_come) {
+        return Err(Error::system("start the command")(std::io::Error::other("it was cancelled")));
+    }
     let started = Instant::now();
     sandbox.start(plan, handles)?;
     debug!(mounts = plan.mounts.len(), pins = plan.pins.len(), "sent the plan");

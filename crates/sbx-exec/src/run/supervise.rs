@@ -1,6 +1,6 @@
 //! What sbx does outside the sandbox while a command runs.
 
-use std::io::{self, PipeReader};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -30,7 +30,8 @@ pub(super) struct Supervisor<'a> {
     pub captures: &'a mut [Option<Capture>; 2],
     pub signals: Option<&'a Signals>,
     pub terminal: Option<&'a mut Terminal>,
-    pub cancel: Option<PipeReader>,
+    /// The run is killed once either is readable.
+    pub cancel: [Option<BorrowedFd<'a>>; 2],
     /// By when init will have stopped the command for its timeout.
     pub deadline: Option<Instant>,
     pub interruption: Option<(Interruption, Instant)>,
@@ -47,7 +48,7 @@ impl Supervisor<'_> {
     /// Returns `Ok` once no process of the run is left.
     pub fn run(mut self) -> Result<Supervised, Error> {
         loop {
-            let [sandbox, signals, cancel, stdout, stderr] =
+            let [sandbox, signals, dropped, cancelled, stdout, stderr] =
                 self.wait().map_err(Error::system("wait for the command"))?;
             for (stream, is_ready) in [stdout, stderr].into_iter().enumerate() {
                 if is_ready {
@@ -57,8 +58,8 @@ impl Supervisor<'_> {
             if signals {
                 self.pass_on_signals();
             }
-            if cancel {
-                self.cancel = None;
+            if dropped || cancelled {
+                self.cancel = [None; 2];
                 self.stop(Interruption::Cancelled(Signal::SIGKILL), Signal::SIGKILL);
             }
             match sandbox.then(|| self.sandbox.event()) {
@@ -88,17 +89,12 @@ impl Supervisor<'_> {
     }
 
     /// Waits for any source, and says which are ready.
-    fn wait(&self) -> io::Result<[bool; 5]> {
+    fn wait(&self) -> io::Result<[bool; 6]> {
         let [stdout, stderr] =
             self.captures.each_ref().map(|it| it.as_ref().and_then(Capture::pipe));
         let signals = self.signals.map(AsFd::as_fd);
-        let sources: [Option<BorrowedFd<'_>>; 5] = [
-            Some(self.sandbox.as_fd()),
-            signals,
-            self.cancel.as_ref().map(AsFd::as_fd),
-            stdout,
-            stderr,
-        ];
+        let sources: [Option<BorrowedFd<'_>>; 6] =
+            [Some(self.sandbox.as_fd()), signals, self.cancel[0], self.cancel[1], stdout, stderr];
         let mut polled: Vec<_> =
             sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let left =

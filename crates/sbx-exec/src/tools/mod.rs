@@ -34,12 +34,12 @@ pub use self::answer::{Answer, Listing, Page, ToolError, Written};
 pub use self::call::{Call, Edit};
 use self::place::Place;
 use crate::approval::{Advice, Consent, Request, allow_line};
-use crate::command::{Admission, AskHost, Callback};
+use crate::command::{Admission, AskHost, Callback, Cancellation};
 use crate::egress::Egress;
 use crate::kept::Keep;
 use crate::resolved::ResolvedPolicy;
 use crate::review::Reviewer;
-use crate::run::{Run, refusal};
+use crate::run::refusal;
 use crate::{Command, Decision, Error, Gate, Reservation, Session, Verdict};
 
 /// The six tools. Clones share what they remember, and may be called from any thread.
@@ -53,8 +53,6 @@ pub struct Tools {
     approves: bool,
     /// The output that `read_file` may open.
     spilled: Arc<Mutex<HashSet<PathBuf>>>,
-    /// Held while a file is changed, so that no edit overwrites another.
-    writing: Arc<Mutex<()>>,
     /// The sandbox that commands share.
     kept: Option<Keep>,
     /// Ends a sandbox of these tools' own when the last clone is dropped.
@@ -68,7 +66,7 @@ type Ask<'a> = Box<dyn Fn(&Verdict) -> bool + 'a>;
 pub struct Caller<'a> {
     ask: Option<Ask<'a>>,
     ask_host: Option<Callback<AskHost>>,
-    cancel: Option<PipeReader>,
+    cancel: Option<Cancellation>,
 }
 
 impl<'a> Caller<'a> {
@@ -84,14 +82,11 @@ impl<'a> Caller<'a> {
 
     /// Ends the call, with every process of it, when the other end of `pipe` is closed.
     pub fn cancelled_by(self, pipe: PipeReader) -> Self {
-        Self { cancel: Some(pipe), ..self }
+        Self { cancel: Some(Cancellation::by(pipe)), ..self }
     }
 
     fn has_left(&self) -> bool {
-        use rustix::event::{PollFd, PollFlags, Timespec, poll};
-        let is_closed =
-            |it| poll(&mut [PollFd::new(it, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
-        self.cancel.as_ref().is_some_and(is_closed)
+        self.cancel.as_ref().is_some_and(Cancellation::has_come)
     }
 }
 
@@ -112,7 +107,7 @@ impl Tools {
         let root = policy.root().to_path_buf();
         options.cwd = Some(if options.cwd.is_some() { policy.cwd().into() } else { root.clone() });
         options.root = Some(root.clone());
-        let (cost, spilled, writing) = Default::default();
+        let (cost, spilled) = Default::default();
         Ok(Self {
             options,
             root,
@@ -123,7 +118,6 @@ impl Tools {
             kept: None,
             _holder: None,
             spilled,
-            writing,
         })
     }
 
@@ -211,7 +205,8 @@ impl Tools {
                 (command.admission, command.deadline) = (Admission::Decided(verdict), deadline);
                 command.advice = if caller.ask.is_some() { Advice::Request } else { Advice::Allow };
                 command.ask_host.clone_from(&caller.ask_host);
-                self.run(&command, caller)
+                command.cancel = caller.cancel;
+                self.run(&command)
             }
             Action::File(_) => self.use_file(call, policy),
         }
@@ -328,8 +323,8 @@ impl Tools {
         }
     }
 
-    fn run(&self, command: &Command, caller: Caller<'_>) -> Result<Answer, ToolError> {
-        let report = Run::start(&command.capturing())?.finish(caller.cancel)?;
+    fn run(&self, command: &Command) -> Result<Answer, ToolError> {
+        let report = command.output()?;
         let paths = [&report.stdout, &report.stderr].into_iter().filter_map(|it| it.path.as_ref());
         lock(&self.spilled).extend(paths.map(PathBuf::from));
         Ok(Answer::Ran(Box::new(report)))
@@ -337,7 +332,7 @@ impl Tools {
 
     /// The root is scanned now, since asking may have taken long.
     fn use_file(&self, call: &Call, policy: Policy) -> Result<Answer, ToolError> {
-        let scan = || ResolvedPolicy::new(policy, Vec::new());
+        let scan = || ResolvedPolicy::new(policy.clone(), Vec::new());
         match call {
             Call::ReadFile { path, offset, limit } if lock(&self.spilled).contains(path) => {
                 read::output(path, *offset, *limit).map(Answer::Read)
@@ -350,11 +345,11 @@ impl Tools {
                     .map(Answer::Listed)
             }
             Call::WriteFile { path, content } => {
-                let _turn = lock(&self.writing);
+                let _turn = write::take_turn(&policy)?;
                 write::change(scan()?, path, |old| Ok(edit::like(old.ok().as_deref(), content)))
             }
             Call::EditFile { path, edits } => {
-                let _turn = lock(&self.writing);
+                let _turn = write::take_turn(&policy)?;
                 write::change(scan()?, path, |old| edit::apply(old?, edits))
             }
             Call::Shell { .. } | Call::RunTests { .. } => unreachable!("these are runs"),

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
@@ -121,4 +122,13 @@ fn give_to_owner(place: &Place<'_>, file: &File) -> io::Result<()> {
         .setup()
         .run_as
         .map_or(Ok(()), |it| fchown(file, Some(it.uid), Some(it.gid)))
+}
+
+/// A lock to hold while a file of the root is changed, so that no edit overwrites another. Each call
+/// through a library is a process of its own.
+pub(super) fn take_turn(policy: &sbx_policy::Policy) -> Result<std::fs::File, ToolError> {
+    let name = sbx_fs::digest(policy.root().as_os_str().as_encoded_bytes());
+    let path = policy.host().state().folder("editing")?.join(&name[..2]);
+    let file = std::fs::File::options().append(true).create(true).mode(0o600).open(&path);
+    Ok(file.and_then(|it| it.lock().map(|()| it)).map_err(sbx_policy::Error::state(&path))?)
 }

@@ -189,7 +189,7 @@ options! {
         flag: Flag::new("--mask", "GLOB", "Hide the content of matching files (gitignore syntax)"),
         apply: |policy, source| source.add_mask(policy, &glob, Effect::Select)?,
         widens: If(|_| is_exception(glob)),
-        join: Match("masks", |policy| text(policy.masks.fingerprint())),
+        join: Match("masks", |policy| policy.masks.fingerprint()),
     }
 
     /// A pattern for files that are secret only if they hold a private key.
@@ -198,7 +198,7 @@ options! {
         value: Patterns(Setting::MaskKeys),
         apply: |policy, source| source.add_mask(policy, &glob, Effect::SelectKey)?,
         widens: If(|_| is_exception(glob)),
-        join: Match("masks", |policy| text(policy.masks.fingerprint())),
+        join: Match("masks", |policy| policy.masks.fingerprint()),
     }
 
     /// A pattern for files that are neither masked nor redacted.
@@ -211,7 +211,7 @@ options! {
             source.add_pattern(&policy.host, &mut policy.masks, &glob, Effect::ExceptTree)?
         },
         widens: Always,
-        join: Match("masks", |policy| text(policy.masks.fingerprint())),
+        join: Match("masks", |policy| policy.masks.fingerprint()),
     }
 
     /// A pattern for settings files that read without their credentials.
@@ -222,7 +222,7 @@ options! {
             source.add_pattern(&policy.host, &mut policy.redactions, &glob, Effect::Select)?
         },
         widens: If(|_| is_exception(glob)),
-        join: Match("masks", |policy| text(policy.redactions.fingerprint())),
+        join: Match("masks", |policy| policy.redactions.fingerprint()),
     }
 
     /// A dependency folder that the search for secrets does not enter: its name, or the last names
@@ -244,7 +244,7 @@ options! {
             source.add_pattern(&policy.host, &mut policy.protections, &glob, Effect::Select)?
         },
         widens: If(|_| is_exception(glob)),
-        join: Match("protected files", |policy| text(policy.protections.fingerprint())),
+        join: Match("protected files", |policy| policy.protections.fingerprint()),
     }
 
     /// A pattern for files that are not protected.
@@ -257,7 +257,7 @@ options! {
             source.add_pattern(&policy.host, &mut policy.protections, &glob, Effect::ExceptTree)?
         },
         widens: Always,
-        join: Match("protected files", |policy| text(policy.protections.fingerprint())),
+        join: Match("protected files", |policy| policy.protections.fingerprint()),
     }
 
     /// A variable to set, or to pass on if there is no value, even if it looks secret.

@@ -282,10 +282,18 @@ impl Patterns {
         Self(self.selecting().filter(|pattern| pattern.is_deep).cloned().collect())
     }
 
-    /// What two policies must agree on to have the same patterns.
-    pub fn fingerprint(&self) -> Vec<(&Path, Effect, &Path)> {
-        let given = self.0.iter().filter(|pattern| !pattern.is_guess);
-        given.map(|it| (&*it.text, it.effect, &*it.base)).collect()
+    /// A digest of what two policies must agree on to have the same patterns.
+    pub fn fingerprint(&self) -> String {
+        let mut bytes = Vec::new();
+        for Pattern { text, effect, base, .. } in self.0.iter().filter(|pattern| !pattern.is_guess)
+        {
+            for part in [text.as_os_str().as_bytes(), base.as_os_str().as_bytes(), &[*effect as u8]]
+            {
+                bytes.extend_from_slice(&part.len().to_ne_bytes());
+                bytes.extend_from_slice(part);
+            }
+        }
+        sbx_fs::digest(&bytes)
     }
 
     /// The pattern that decides on `path`. Floating patterns do not see `top` or what is above it,

@@ -22,7 +22,7 @@ def _bundled() -> str:
     for package in distributions(name="sbx-sandbox", path=[site]):
         for file in package.files or []:
             # `pip install --target` moves the scripts after it has recorded their place.
-            places = [str(file.locate()), os.path.join(site, "bin", "sbx")]
+            places = [os.path.join(site, "bin", "sbx"), str(file.locate())]
             if file.name == "sbx" and (found := next(filter(os.path.isfile, places), None)):
                 return found
     raise SbxError("this copy of sbx_sandbox has no program; install its wheel, or set SBX_BINARY")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import _options
 from ._errors import SbxError
 from ._options import Path, PlaceOptions, PolicyOptions, RunOptions, check_names, flags, word
-from ._process import Call
+from ._process import Call, Place
 from .report import Changes, Report, Verdict
 
 if TYPE_CHECKING:
@@ -63,12 +63,12 @@ def discard(run: str | None = None, **options: Unpack[PolicyOptions]) -> None:
         raise reply.error()
 
 
-def launch(command: list[str], options: Mapping[str, Any], folder: str | None = None) -> Report:
+def launch(command: list[str], options: Mapping[str, Any], place: Place | None = None) -> Report:
     """Calls `sbx run`, whose arguments end with `command`."""
     stdin, on_output, on_ask = map(options.get, ["stdin", "on_output", "on_ask"])
     modes = ["--json"] * (on_output is None) + ["--can-ask"] * (on_ask is not None)
     reply = Call(
-        ["run", *modes, *flags(options), *command], folder, stdin, on_output, on_ask
+        ["run", *modes, *flags(options), *command], place or Place(), stdin, on_output, on_ask
     ).make()
     if reply.result is None:
         raise reply.error()
@@ -87,11 +87,11 @@ def swap(
     run: str | None,
     force: bool,
     options: Mapping[str, object],
-    folder: str | None = None,
+    place: Place | None = None,
 ) -> Changes:
     """Calls `sbx undo` or `sbx apply`."""
     words = [action, "--json", *flags({**options, "force": force}), *_named(run)]
-    changes: Changes = Call(words, folder).make().check()
+    changes: Changes = Call(words, place or Place()).make().check()
     return changes
 
 

@@ -10,7 +10,7 @@ import selectors
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -41,12 +41,53 @@ class Reply:
         return SbxError("; ".join(self.lines) or f"sbx ended with status {self.status}")
 
 
+class Group:
+    """The calls of one sandbox, which end with it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kills: set[Callable[[], None]] | None = set()
+
+    @contextlib.contextmanager
+    def member(self, kill: Callable[[], None]) -> Iterator[None]:
+        """Lets `close` call `kill`. Raises SbxError if the group is closed, or closes meanwhile."""
+        with self._lock:
+            kills = self._open()
+            kills.add(kill)
+        try:
+            yield
+        finally:
+            kills.discard(kill)
+        self._open()
+
+    def close(self) -> bool:
+        """Kills every call, and returns whether the group was open."""
+        with self._lock:
+            kills, self._kills = self._kills, None
+        for kill in list(kills or []):
+            kill()
+        return kills is not None
+
+    def _open(self) -> set[Callable[[], None]]:
+        if self._kills is None:
+            raise SbxError("this sandbox has been closed; make another")
+        return self._kills
+
+
+@dataclass
+class Place:
+    """Where a process starts, and whose it is."""
+
+    folder: str | None = None
+    group: Group = field(default_factory=Group)
+
+
 @dataclass
 class Call:
     """The arguments, the streams and the callbacks of one process."""
 
     words: Sequence[str]
-    folder: str | None = None
+    place: Place = field(default_factory=Place)
     stdin: Input = None
     on_output: OnOutput | None = None
     on_ask: OnAsk | None = None
@@ -71,7 +112,8 @@ class Call:
             with process:
                 exchange = _Exchange(self, process, ours)
                 try:
-                    exchange.run(arguments, data if isinstance(data, bytes) else b"")
+                    with self.place.group.member(exchange.kill):
+                        exchange.run(arguments, data if isinstance(data, bytes) else b"")
                 finally:
                     exchange.close()
         exchange.reply.status = process.returncode
@@ -86,7 +128,7 @@ class Call:
                 stdin=stdin,
                 stdout=subprocess.PIPE if self.on_output else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                cwd=self.folder,
+                cwd=self.place.folder,
                 pass_fds=[control],
                 # The command must not get the caller's terminal.
                 start_new_session=True,
@@ -125,6 +167,10 @@ class _Exchange:
         for read in outputs:
             while read():
                 pass
+
+    def kill(self) -> None:
+        self._cancel()
+        self._process.wait()
 
     def close(self) -> None:
         self._cancel()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from . import _commands, _options
 from ._errors import SbxError
 from ._options import CallOptions, Path, PolicyOptions, SandboxOptions, check_names, flags, word
-from ._process import Call
+from ._process import Call, Place
 from .report import Changes, Report
 
 if TYPE_CHECKING:
@@ -61,13 +61,12 @@ class Sandbox:
         check_names(options, SandboxOptions)
         self.id: str = options.get("session") or f"python-{uuid.uuid4().hex}"
         """The id of its session, as `sbx ps` and `sbx log` show it."""
-        self._folder = os.getcwd()
+        self._place = Place(os.getcwd())
         self._options: dict[str, Any] = {**options, "session": self.id}
         found = Call(["tool", *flags(self._options)]).make().check()
         self.root: str = os.fsdecode(bytes(found["root"]))
         """The real path of the root."""
         self._options["root"] = self.root
-        self._is_closed = False
 
     def run(self, argv: Sequence[Path], **options: Unpack[CallOptions]) -> Report:
         """Runs a program, with no shell. See `sbx_sandbox.run`."""
@@ -113,12 +112,11 @@ class Sandbox:
     def undo(self, run: str | None = None, *, force: bool = False) -> Changes:
         """Takes back a change, by default the latest, if the sandbox is `undoable`."""
         policy = {k: v for k, v in self._options.items() if k in PolicyOptions.__annotations__}
-        return _commands.swap("undo", run, force, policy, self._folder)
+        return _commands.swap("undo", run, force, policy, Place(self._place.folder))
 
     def close(self) -> list[str]:
         """Kills all that runs in the sandbox, and returns notices, such as what was quarantined."""
-        was_closed, self._is_closed = self._is_closed, True
-        ended = None if was_closed else Call(["stop", "--", self.id]).make().result
+        ended = Call(["stop", "--", self.id]).make().result if self._place.group.close() else None
         if ended and ended["failures"]:
             raise SbxError("; ".join(ended["failures"]))
         return list(ended["notices"]) if ended else []
@@ -131,14 +129,13 @@ class Sandbox:
 
     def _launch(self, command: list[str], given: Mapping[str, Any]) -> Report:
         check_names(given, CallOptions)
-        self._check_open()
         own = {name: value for name, value in given.items() if value is not None}
         words = ["--keep"]
         for name, value in _options.variables(own.pop("env", {})):
             words += ["--export", name, word("env", value)]
         if "cwd" in own:
             own["cwd"] = os.path.join(self.root, word("cwd", own["cwd"]))
-        return _commands.launch(words + command, self._options | own, self._folder)
+        return _commands.launch(words + command, self._options | own, self._place)
 
     def _use_file(self, tool: str, path: Path, **arguments: object) -> Any:
         result = self._call(tool, path=word("path", path), **arguments)
@@ -147,12 +144,7 @@ class Sandbox:
         return result
 
     def _call(self, tool: str, **arguments: object) -> Any:
-        self._check_open()
         on_ask = self._options.get("on_ask")
         words = ["tool", *["--can-ask"] * (on_ask is not None), *flags(self._options)]
         words += ["--", tool, json.dumps(arguments)]
-        return Call(words, self._folder, on_ask=on_ask).make().check()
-
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise SbxError("this sandbox has been closed; make another")
+        return Call(words, self._place, on_ask=on_ask).make().check()

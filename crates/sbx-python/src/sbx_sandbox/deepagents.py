@@ -1,5 +1,7 @@
 """A backend for LangChain's deepagents. It needs the extra `deepagents`."""
 
+import logging
+
 from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
 from deepagents.backends.sandbox import BaseSandbox
 
@@ -35,7 +37,13 @@ class SbxBackend(BaseSandbox):
             done = complete(self._sandbox, command, timeout="none" if timeout == 0 else timeout)
         except OutputLimit as stopped:
             return ExecuteResponse(f"{stopped.stdout}{stopped.stderr}\nsbx: {stopped}", 125, True)
-        return ExecuteResponse(text(done.stdout) + done.errors, exit_code(done.report))
+        code = exit_code(done.report)
+        if code:
+            return ExecuteResponse(text(done.stdout) + done.errors, code)
+        # `BaseSandbox` reads the whole output of its own scripts as JSON.
+        for notice in done.report["notices"]:
+            logging.getLogger(__name__).warning("sbx: %s", notice)
+        return ExecuteResponse(text(done.stdout) + text(done.stderr), code)
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         """Like `execute`. Cancelling it kills the command."""

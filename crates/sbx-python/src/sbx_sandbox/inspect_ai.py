@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 __all__ = ["SbxEnvironment"]
 
+_IN_FOLDER = 'cd -- "$1" && shift && exec "$@"'
+
 
 @sandboxenv(name="sbx")
 class SbxEnvironment(SandboxEnvironment):
@@ -46,6 +48,8 @@ class SbxEnvironment(SandboxEnvironment):
 
     def __init__(self, **options: Unpack[SandboxOptions]) -> None:
         super().__init__()
+        if "cwd" in options:
+            raise TypeError("commands start in the root; give `cwd` to `exec` instead")
         with contextlib.ExitStack() as resources:
             if options.get("root") is None:
                 folder = tempfile.TemporaryDirectory(prefix="inspect-", ignore_cleanup_errors=True)
@@ -93,7 +97,7 @@ class SbxEnvironment(SandboxEnvironment):
     ) -> ExecResult[str]:
         """Runs a program. `cwd` may be any folder that the sandbox shows."""
         _check_user(user)
-        argv = cmd if cwd is None else ["/usr/bin/env", "-C", cwd, "--", *cmd]
+        argv = cmd if cwd is None else ["/bin/sh", "-c", _IN_FOLDER, "sh", cwd, *cmd]
         turn = (
             throttle("sbx", 2 * (os.cpu_count() or 1)) if concurrency else contextlib.nullcontext()
         )

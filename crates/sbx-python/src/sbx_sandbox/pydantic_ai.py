@@ -44,6 +44,8 @@ class SbxWorkspace:
 
     def __init__(self, ref: WorkspaceRef | None = None, **options: Unpack[SandboxOptions]) -> None:
         check_names(options, SandboxOptions)
+        if "cwd" in options:
+            raise TypeError("commands start in the root; give `cwd` to `Workspace.run` instead")
         if "session" in options:
             raise TypeError("a workspace names its own session; pass its `ref` to join it again")
         if ref is not None and not (ref.provider == "sbx" and ref.id.startswith(_PREFIX)):

@@ -60,14 +60,15 @@ impl Scanner<'_> {
 /// inside a project, and an agent's hook then runs them unconfined.
 fn installation(is_exposed: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     const NAMES: [&str; 2] = ["sbx", "sbx-sandbox"];
-    let program =
-        std::env::current_exe().ok().filter(|it| it.ends_with(NAMES[0]) && is_exposed(it));
-    let Some(program) = program else { return Vec::new() };
-    match program.ancestors().find(|it| it.ends_with("node_modules/sbx-sandbox")) {
-        Some(package) => {
-            let links = NAMES.map(|name| package.with_file_name(".bin").join(name));
-            links.into_iter().chain([package.into()]).collect()
-        }
-        None => NAMES.map(|name| program.with_file_name(name)).into(),
-    }
+    const NPM: [&str; 3] = ["sbx-sandbox", ".bin/sbx", ".bin/sbx-sandbox"];
+    // An upgrade may have replaced the program since this process started.
+    let is_sbx = |path: &PathBuf| path.ends_with("sbx") || path.ends_with("sbx (deleted)");
+    let Some(program) = std::env::current_exe().ok().filter(|it| is_sbx(it) && is_exposed(it))
+    else {
+        return Vec::new();
+    };
+    // pnpm keeps a package in a second such folder, inside the first.
+    let modules = program.ancestors().filter(|it| it.ends_with("node_modules"));
+    let of_npm = modules.flat_map(|folder| NPM.map(|name| folder.join(name)));
+    of_npm.chain(NAMES.map(|name| program.with_file_name(name))).collect()
 }

@@ -1,7 +1,8 @@
 //! Dir listings, cut down to the names that matter and reused while a folder is unchanged.
 //!
 //! Adding, removing or renaming an entry moves the folder's change time, which no run can set.
-//! So a walk of a known tree costs one `stat` a folder, in this process or in a later one.
+//! So a walk of a known tree costs one `stat` a folder, in this process or in a later one. With
+//! [`Watches`], it costs none.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -19,6 +20,7 @@ use sbx_policy::pattern::{Name, NameSet};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{Suspect, is_settled};
+use super::watches::Watches;
 use crate::unlock::is_closed;
 
 const VERSION: u32 = 3;
@@ -58,6 +60,13 @@ impl Listing {
     pub fn has_suspects(&self) -> bool {
         !self.suspects.is_empty()
     }
+
+    /// All that a walk takes from it.
+    fn content(&self) -> impl PartialEq + use<> {
+        let Self { folders, hits, links, sockets, fifos, marks, has_dot_git, is_closed, .. } = self;
+        let names = [folders, hits, links, sockets, fifos].map(Vec::clone);
+        (names, marks.is_git_dir(), *has_dot_git, *is_closed, self.has_suspects())
+    }
 }
 
 type ByPath = HashMap<OsString, Listing>;
@@ -65,6 +74,7 @@ type ByPath = HashMap<OsString, Listing>;
 #[derive(Debug)]
 pub(super) struct Listings {
     pub triggers: NameSet,
+    pub watches: Option<Watches>,
     known: ByPath,
     /// How many reusable listings and looks at a file were made in this process.
     fresh: usize,
@@ -72,7 +82,7 @@ pub(super) struct Listings {
 
 impl Listings {
     pub fn new(triggers: Vec<Name>) -> Self {
-        Self { triggers: NameSet::new(triggers), known: HashMap::new(), fresh: 0 }
+        Self { triggers: NameSet::new(triggers), watches: None, known: HashMap::new(), fresh: 0 }
     }
 
     /// Takes over what [`Self::save`] left in `file`, if its triggers `fit` these.
@@ -96,6 +106,30 @@ impl Listings {
 
     /// Brings the listings of the folders at the real `paths` up to date, and says which have one.
     pub fn refresh(&mut self, paths: &[PathBuf]) -> Vec<io::Result<()>> {
+        let Some(mut watches) = self.watches.take() else { return self.check(paths) };
+        let refresh = |path: &PathBuf| {
+            if !watches.is_current(path) {
+                watches.add(path)?;
+                self.check(std::slice::from_ref(path)).into_iter().collect::<io::Result<()>>()?;
+                watches.confirm(path);
+            }
+            Ok(())
+        };
+        let results = paths.iter().map(refresh).collect();
+        self.watches = Some(watches);
+        results
+    }
+
+    /// Refreshes the listings of `paths`, and says whether a walk would find in them what it did.
+    pub fn are_as_before(&mut self, paths: &[PathBuf]) -> bool {
+        let contents =
+            |this: &Self| paths.iter().map(|it| this.of(it).content()).collect::<Vec<_>>();
+        let before = contents(self);
+        self.refresh(paths).iter().all(Result::is_ok) && contents(self) == before
+    }
+
+    /// Like [`Self::refresh`], by the change time of each folder.
+    fn check(&mut self, paths: &[PathBuf]) -> Vec<io::Result<()>> {
         let changes = in_parallel(paths, |path| self.change_of(path));
         let note = |(path, change): (&PathBuf, io::Result<Option<Box<Listing>>>)| {
             if let Some(listing) = change? {

@@ -1,9 +1,12 @@
 //! The one walk of a tree, which reports the few names that anything cares about.
 
+mod found;
 mod keys;
 mod listings;
+mod remote;
+pub(crate) mod watcher;
+mod watches;
 
-use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,54 +15,29 @@ use rustix::fs::FileType;
 use sbx_fs::{Dir, StateDir};
 use sbx_policy::pattern::Name;
 
+pub use self::found::Found;
 pub(crate) use self::keys::holds_key;
 use self::listings::Listings;
+use self::remote::{Depth, Terms};
 
 /// Leaves room below the kernel's limit for one more name and a mount prefix.
 pub(crate) const MAX_PATH: usize = 3700;
 
 const SAVED: &str = "listings";
 
+/// Saved listings of fewer bytes are quicker to check than to ask a watcher about.
+const WORTH_ASKING: u64 = 8 << 10;
+
 /// How many folders are listed at a time.
 const BATCH: usize = 2048;
-
-/// What a walk found. All paths are real, up to their last name.
-#[derive(Debug, Default)]
-pub struct Found {
-    /// Entries whose names match a trigger.
-    pub hits: Vec<PathBuf>,
-    /// The same in dependency folders, if a pattern asks for those.
-    pub deep_hits: Vec<PathBuf>,
-    /// Private keys, whatever their names.
-    pub keys: Vec<PathBuf>,
-    /// Folders with files that could be keys.
-    suspect_folders: Vec<PathBuf>,
-    /// Folders that git could use as a repository.
-    pub git_dirs: BTreeSet<PathBuf>,
-    /// Folders with an entry named `.git`.
-    pub checkouts: BTreeSet<PathBuf>,
-    /// Symlinks where git keeps its own files. Git would write through them.
-    pub git_links: Vec<PathBuf>,
-    /// Unix sockets.
-    pub sockets: Vec<PathBuf>,
-    /// Named pipes.
-    pub fifos: Vec<PathBuf>,
-    /// Dependency folders, which were not entered.
-    pub skipped: Vec<PathBuf>,
-    /// Folders that could not be listed or entered.
-    pub closed: Vec<PathBuf>,
-    /// Folders that were searched, although their mode keeps their owner out.
-    pub(crate) entered_as_root: Vec<PathBuf>,
-}
 
 /// Walks trees for the names that match its triggers.
 #[derive(Debug)]
 pub struct Walker {
-    /// The last names on the path of each kind of dependency folder.
-    skip: Vec<Vec<Name>>,
-    /// A tree that is never entered: the state folder.
-    avoid: PathBuf,
+    terms: Terms,
     listings: Listings,
+    /// The state's folder for the root, until its watcher has failed to answer.
+    watched: Option<PathBuf>,
 }
 
 impl Walker {
@@ -69,18 +47,33 @@ impl Walker {
             Name::parse(name).unwrap_or_else(|_| Name::Literal(name.into()))
         };
         let skip = skip.iter().map(|it| Path::new(it).iter().map(part).collect()).collect();
-        Self { skip, avoid: avoid.into(), listings: Listings::new(triggers) }
+        Self::of(Terms { triggers, takes_more: false, skip, avoid: avoid.into() })
     }
 
-    /// Starts from the listings that an earlier run in `root` saved.
+    fn of(terms: Terms) -> Self {
+        Self { listings: Listings::new(terms.triggers.clone()), terms, watched: None }
+    }
+
+    /// Starts from what the watcher of `root` knows, or else from what an earlier run there saved.
     pub(crate) fn resume(&mut self, state: &StateDir, root: &Path) {
-        self.listings.load(&state.of_root(root).join(SAVED), |saved, own| saved == own);
+        let folder = state.of_root(root);
+        match folder.join(SAVED).metadata() {
+            Ok(saved) if saved.len() >= WORTH_ASKING => self.watched = Some(folder),
+            Ok(_) => self.load(&folder),
+            Err(_) => {}
+        }
     }
 
-    /// Like [`Self::resume`], also if those were made for further names, which are then hits too.
+    /// Like [`Self::resume`], also if that was for further names, which are then hits too.
     pub(crate) fn borrow_listings(&mut self, state: &StateDir, root: &Path) {
+        self.terms.takes_more = true;
+        self.resume(state, root);
+    }
+
+    fn load(&mut self, folder: &Path) {
         let has_all = |saved: &[Name], own: &[Name]| own.iter().all(|name| saved.contains(name));
-        self.listings.load(&state.of_root(root).join(SAVED), has_all);
+        let fits = if self.terms.takes_more { has_all } else { <[Name]>::eq };
+        self.listings.load(&folder.join(SAVED), fits);
     }
 
     /// Saves the listings for the next run in `root`.
@@ -90,7 +83,7 @@ impl Walker {
 
     /// A walker that looks for git's folders only, and enters dependency folders too.
     pub(crate) fn without_skipping(&self) -> Self {
-        Self::new(Vec::new(), &[], &self.avoid)
+        Self::new(Vec::new(), &[], self.terms.avoid.as_ref())
     }
 
     /// The hits among `path` itself and its own entries.
@@ -105,20 +98,40 @@ impl Walker {
 
     /// Walks `tops` for secrets: also by content, and if `is_deep` also in dependency folders.
     pub(crate) fn search(&mut self, tops: &[PathBuf], is_deep: bool) -> Found {
-        let mut found = self.walk(tops);
-        found.keys = self.listings.private_keys(&found.suspect_folders);
-        if is_deep {
-            let skip = std::mem::take(&mut self.skip);
-            let deep = self.walk(&found.skipped);
-            self.skip = skip;
-            found.deep_hits = deep.hits;
-            found.closed.extend(deep.closed);
-        }
-        found
+        self.find(tops, if is_deep { Depth::Dependencies } else { Depth::Keys })
     }
 
     /// Walks every one of `tops`.
     pub(crate) fn walk(&mut self, tops: &[PathBuf]) -> Found {
+        self.find(tops, Depth::Names)
+    }
+
+    fn find(&mut self, tops: &[PathBuf], depth: Depth) -> Found {
+        match self.watched.as_ref().map(|folder| remote::ask(folder, &self.terms, tops, depth)) {
+            Some(Ok(found)) => return found,
+            _ => self.watched.take().into_iter().for_each(|folder| self.load(&folder)),
+        }
+        let mut found = self.list(tops);
+        self.deepen(&mut found, depth);
+        found
+    }
+
+    /// Adds what lies beyond the names that have just been `found`.
+    fn deepen(&mut self, found: &mut Found, depth: Depth) {
+        if depth != Depth::Names {
+            found.keys = self.listings.private_keys(&found.suspect_folders);
+        }
+        if depth == Depth::Dependencies {
+            let skip = std::mem::take(&mut self.terms.skip);
+            let deep = self.list(&found.skipped);
+            self.terms.skip = skip;
+            found.deep_hits = deep.hits;
+            found.closed.extend(deep.closed);
+        }
+    }
+
+    /// Goes through every folder below `tops`.
+    fn list(&mut self, tops: &[PathBuf]) -> Found {
         let mut found = Found::default();
         let mut pending = Vec::new();
         for top in tops {
@@ -190,9 +203,10 @@ impl Walker {
             let is_bare_store = is_store && path.extension().is_some_and(|it| it == "git");
             // Below `.git`, `node_modules` is the name of a submodule or a worktree.
             let is_dependency = self.is_dependency(&folder, tops) && !is_below_dot_git();
-            if is_dependency || (is_bare_store && !self.skip.is_empty()) {
+            if is_dependency || (is_bare_store && !self.terms.skip.is_empty()) {
                 found.skipped.push(folder);
-            } else if !tops.iter().chain([&self.avoid]).any(|it| it.as_os_str() == folder) {
+            } else if self.terms.avoid != folder && !tops.iter().any(|it| it.as_os_str() == folder)
+            {
                 pending.push(folder);
             }
         }
@@ -205,7 +219,7 @@ impl Walker {
             above.file_name().is_some_and(|name| part.matches(name.as_encoded_bytes()))
                 && !tops.iter().any(|top| top == above)
         };
-        self.skip.iter().filter(|parts| !parts.is_empty()).any(|parts| {
+        self.terms.skip.iter().filter(|parts| !parts.is_empty()).any(|parts| {
             parts.iter().rev().zip(folder.ancestors()).all(|(part, above)| fits(part, above))
         })
     }

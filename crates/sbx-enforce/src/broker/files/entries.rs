@@ -83,7 +83,7 @@ impl Files {
         }
         let entry = self.vacancy(found)?;
         self.before_write(&entry.place, true)?;
-        caller.lend_umask()?;
+        self.umask.lend(caller)?;
         let made = make(entry.at()?, &entry.name)?;
         self.note(&entry);
         let made_file = entry.look();

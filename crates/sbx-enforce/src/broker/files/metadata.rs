@@ -1,5 +1,7 @@
 //! Changes to a file that need no descriptor open for writing, and that Landlock does not see.
 
+use std::os::fd::{OwnedFd, RawFd};
+
 use rustix::fs::{self, AtFlags, CWD, Gid, IFlags, OFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::{Errno, Result};
 
@@ -75,6 +77,12 @@ impl Times {
 
 impl Files {
     pub fn change(&mut self, caller: &Caller, target: &Target, change: Change) -> Result<Reply> {
+        // `tar` and `cp -p` do this to each file. Whatever its name, `may_change` would allow it.
+        if let (Target::Held(fd), Change::Times(times)) = (target, &change)
+            && let Some(file) = self.open_for_writing(caller, *fd)
+        {
+            return fs::futimens(file, times).map(|()| DONE);
+        }
         let place = self.target(caller, target)?;
         if !self.may_change(&place) {
             return Err(Errno::ROFS);
@@ -112,6 +120,17 @@ impl Files {
             }
         }
         .map(|()| DONE)
+    }
+
+    /// A copy of the caller's descriptor, if that is a regular file which it may write, and if nobody
+    /// has to hear of a change first.
+    fn open_for_writing(&self, caller: &Caller, fd: RawFd) -> Option<OwnedFd> {
+        let file = (self.features.borrows && !self.announcer.is_heard())
+            .then(|| caller.borrow(fd))?
+            .ok()?;
+        let mode = fs::fcntl_getfl(&file).ok()? & (OFlags::ACCMODE | OFlags::PATH);
+        let is_file = fs::FileType::from_raw_mode(fs::fstat(&file).ok()?.st_mode).is_file();
+        (is_file && [OFlags::WRONLY, OFlags::RDWR].contains(&mode)).then_some(file)
     }
 
     fn may_change(&self, place: &Place) -> bool {

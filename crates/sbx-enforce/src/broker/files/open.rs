@@ -33,9 +33,7 @@ impl Files {
         let leaf = if follows { Leaf::Followed } else { Leaf::Itself };
         // Somebody outside may create the file between the look and the creation.
         for _ in 0..8 {
-            let generation = self.map.generation();
             let found = self.find(caller, name, leaf)?;
-            self.shortcuts.note(&found.place, generation);
             let writes = match &found.place.object {
                 Some(file) => {
                     file.kind().is_file() && flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
@@ -60,6 +58,34 @@ impl Files {
         Err(Errno::EXIST)
     }
 
+    /// Like [`Self::open`], if the call only reads an ordinary file or folder, or fails to find it.
+    pub fn open_to_read(
+        &self,
+        caller: &Caller,
+        name: impl FnOnce() -> Result<Name>,
+        flags: i32,
+    ) -> Result<Option<Reply>> {
+        let flags = OFlags::from_bits_retain(flags.cast_unsigned());
+        let changes = OFlags::ACCMODE
+            | OFlags::CREATE
+            | OFlags::TRUNC
+            | (OFlags::TMPFILE - OFlags::DIRECTORY);
+        if flags.intersects(changes) {
+            return Ok(None);
+        }
+        let leaf = if flags.contains(OFlags::NOFOLLOW) { Leaf::Itself } else { Leaf::Followed };
+        let place = self.target(caller, &Target::Named(name()?, leaf))?;
+        match (&place.access, &place.object) {
+            (Access::Read | Access::Write, Some(file))
+                if file.is_folder() || file.kind().is_file() =>
+            {
+                self.permit(&place, true, false)?;
+                Ok(Some(hand_over(self.reopen(&file.fd, flags)?, flags)))
+            }
+            _ => Ok(None),
+        }
+    }
+
     fn open_existing(
         &mut self,
         caller: &Caller,
@@ -69,7 +95,7 @@ impl Files {
     ) -> Result<Reply> {
         if flags.contains(OFlags::TMPFILE) && matches!(place.access, Access::Write | Access::Shared)
         {
-            caller.lend_umask()?;
+            self.umask.lend(caller)?;
             return Ok(hand_over(openat(&place.object()?.fd, c".", own(flags), mode)?, flags));
         } else if flags.contains(OFlags::CREATE) && place.is_folder() {
             return Err(Errno::ISDIR);
@@ -214,19 +240,20 @@ impl Files {
         }
     }
 
+    /// Whether the kernel's own answer to any `stat` will do.
+    pub fn is_status_true(&self) -> bool {
+        !self.features.exact_status && !self.scratch_dir.is_made()
+    }
+
     /// `stat`, or with a `mask` `statx`, where the kernel would miss a substitute or be misled by
     /// one. Nothing rests on this answer either.
     pub fn status(
         &mut self,
         caller: &Caller,
-        target: impl FnOnce() -> Result<Target>,
+        target: Target,
         into: u64,
         mask: Option<u32>,
     ) -> Result<Reply> {
-        if !self.features.exact_status && !self.scratch_dir.is_made() {
-            return Ok(Reply::Proceed);
-        }
-        let target = target()?;
         if let Target::Named(name, leaf) = &target
             && let Some(link) =
                 self.redirected.iter().find(|it| path_of(&name.text).starts_with(it))

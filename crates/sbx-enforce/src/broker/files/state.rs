@@ -12,6 +12,7 @@ use super::map::{Access, Map};
 use super::place::Place;
 use super::shortcuts::Shortcuts;
 use super::substitutes::{ScratchDir, Substitutes};
+use super::umask::Umask;
 use crate::audit::log::AuditLog;
 use crate::broker::features::Features;
 use crate::broker::resources::{Resource, ResourceLog};
@@ -42,6 +43,7 @@ pub(in crate::broker) struct Files {
     pub(super) scratch_dir: ScratchDir,
     pub(super) substitutes: Substitutes,
     pub(super) shortcuts: Shortcuts,
+    pub umask: Umask,
     pub audit: AuditLog,
     pub(super) announcer: Announcer,
     pub(super) mediator: Mediator,
@@ -69,6 +71,7 @@ impl Files {
             lasting: HashSet::new(),
             own_terminals: HashMap::new(),
             substitutes: Substitutes::default(),
+            umask: Umask::default(),
             shortcuts: Shortcuts::default(),
             announcer: Announcer::new(pre_write_hook),
             mediator,

@@ -78,18 +78,7 @@ impl Files {
                         .into_bytes(),
                 );
                 let base = base.ok_or(Errno::NOTDIR)?;
-                let (path, known) =
-                    (sbx_fs::path_of(&base), |it| self.shortcuts.find(it, self.map.generation()));
-                let shortcut = match &name.text[..] {
-                    b".." => path.parent().and_then(known).zip(Some(&b"."[..])),
-                    text => known(path).zip(Some(text)),
-                };
-                match shortcut {
-                    Some((start, rest)) => self.walk_from(caller, start, rest, leaf, &mut 0),
-                    None => {
-                        self.walk(caller, &[&base, &b"/"[..], &name.text].concat(), leaf, &mut 0)
-                    }
-                }
+                self.walk(caller, &[&base, &b"/"[..], &name.text].concat(), leaf, &mut 0)
             }
         }
     }
@@ -102,7 +91,22 @@ impl Files {
 
     /// Walks the absolute `path`. `links` counts the symlinks that were followed for this call.
     fn walk(&self, caller: &Caller, path: &[u8], leaf: Leaf, links: &mut u32) -> Result<Found> {
-        self.walk_from(caller, top(), path, leaf, links)
+        let (generation, (folder, name)) = (self.map.generation(), split(path));
+        let known = |folder: &Path| self.shortcuts.find(folder, generation);
+        // `rm -r` returns this way from each folder, which may be thousands deep.
+        let above = || known(folder.parent().filter(|_| name == b"/..")?).zip(Some(&b"/."[..]));
+        let shortcut = known(&folder).map(|start| above().unwrap_or((start, name)));
+        let is_new = shortcut.is_none();
+        let (start, rest) = shortcut.unwrap_or_else(|| (top(), path));
+        let found = self.walk_from(caller, start, rest, leaf, links)?;
+        // What holds for a folder that was reached by another name may not hold for this one.
+        if let Some((parent, _)) = found.entry.as_ref().filter(|it| it.0.path == folder) {
+            is_new.then(|| self.shortcuts.note(parent, generation));
+            if found.place.is_folder() && found.place.path == sbx_fs::path_of(path) {
+                self.shortcuts.note(&found.place, generation);
+            }
+        }
+        Ok(found)
     }
 
     fn walk_from(
@@ -307,6 +311,14 @@ impl Files {
 
 fn top() -> Place {
     Place { path: "/".into(), access: Access::Way, is_fixed: true, object: None }
+}
+
+/// The folder that `path` spells, without dots and doubled slashes, and the rest from its last name on.
+fn split(path: &[u8]) -> (PathBuf, &[u8]) {
+    let end = path.iter().rposition(|byte| *byte != b'/').unwrap_or(0);
+    let (folder, name) =
+        path.split_at(path[..end].iter().rposition(|byte| *byte == b'/').unwrap_or(0));
+    (sbx_fs::path_of(folder).components().collect(), name)
 }
 
 /// The first name in `path` from `start` on, and where it ends.

@@ -1,0 +1,155 @@
+//! Inotify watches that tell which folders cannot have changed since they were listed.
+//!
+//! The kernel queues an event before the call that causes it returns. So once the queue has been
+//! read, a folder without an event is as it was. Whatever that does not cover counts as a change.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::inotify::{AddWatchFlags as Events, InitFlags, Inotify, WatchDescriptor};
+use sbx_fs::{Dir, handle_path, is_local};
+
+const MOVES: Events = Events::IN_MOVE.union(Events::IN_MOVE_SELF);
+
+/// How many reads empty a full queue. More are needed only while events keep coming.
+const MAX_READS: usize = 1024;
+
+/// What has happened since the last look.
+#[derive(Debug, PartialEq)]
+pub(super) enum Changes {
+    /// At most these folders have changed.
+    In(Vec<PathBuf>),
+    Anywhere,
+}
+
+#[derive(Debug)]
+pub(super) struct Watches {
+    inotify: Inotify,
+    /// The mount table, since a mount causes no event.
+    mounts: File,
+    /// A folder has several paths if it is mounted twice.
+    paths: HashMap<WatchDescriptor, Vec<PathBuf>>,
+    current: HashSet<OsString>,
+    /// The device and inode of each tree's top, above which nothing is watched.
+    tops: HashMap<PathBuf, Option<(u64, u64)>>,
+    limit: usize,
+    /// Whether a folder could not be watched. Nothing may be concluded from these watches then.
+    pub has_failed: bool,
+}
+
+impl Watches {
+    /// Watches that take at most a quarter of what the user may have, since guards need some too.
+    pub fn new() -> io::Result<Self> {
+        let allowed = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
+        Self::with_limit(allowed.trim().parse::<usize>().map_err(io::Error::other)? / 4)
+    }
+
+    pub fn with_limit(limit: usize) -> io::Result<Self> {
+        Ok(Self {
+            inotify: Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?,
+            mounts: File::open("/proc/self/mounts")?,
+            paths: HashMap::new(),
+            current: HashSet::new(),
+            tops: HashMap::new(),
+            limit,
+            has_failed: false,
+        })
+    }
+
+    /// Whether the folder at `path` is as it was when it was [confirmed](Self::confirm).
+    pub fn is_current(&self, path: &Path) -> bool {
+        self.current.contains(path.as_os_str())
+    }
+
+    /// Watches the folder at the real `path`, which must be listed only afterwards.
+    pub fn add(&mut self, path: &Path) -> io::Result<()> {
+        let folder = Dir::open(path)?;
+        let events = MOVES
+            | Events::IN_CREATE
+            | Events::IN_DELETE
+            | Events::IN_DELETE_SELF
+            | Events::IN_ATTRIB;
+        // Another machine changes a network's files without an event.
+        let may_watch = !self.has_failed && self.paths.len() < self.limit && is_local(&folder);
+        match may_watch.then(|| self.inotify.add_watch(&handle_path(&folder.as_fd()), events)) {
+            Some(Ok(watch)) => {
+                let paths = self.paths.entry(watch).or_default();
+                paths.extend((!paths.iter().any(|it| it == path)).then(|| path.into()));
+            }
+            _ => self.has_failed = true,
+        }
+        Ok(())
+    }
+
+    /// Says that the folder at `path` has been watched and then listed.
+    pub fn confirm(&mut self, path: &Path) {
+        self.current.insert(path.into());
+    }
+
+    /// Reads all pending events, before a walk of `tops`.
+    pub fn flush(&mut self, tops: &[PathBuf]) -> Changes {
+        let mut is_unknown = self.have_mounts_changed();
+        for (top, was) in &mut self.tops {
+            let now = identity(top);
+            is_unknown |= std::mem::replace(was, now) != now;
+        }
+        for top in tops {
+            self.tops.entry(top.clone()).or_insert_with(|| identity(top));
+        }
+        match self.read().filter(|_| !is_unknown) {
+            Some(folders) => Changes::In(folders),
+            None => {
+                self.current.clear();
+                self.paths.values_mut().for_each(Vec::clear);
+                Changes::Anywhere
+            }
+        }
+    }
+
+    /// The folders that have just ceased to be current, unless others may have too.
+    fn read(&mut self) -> Option<Vec<PathBuf>> {
+        let (mut changed, mut is_complete) = (Vec::new(), true);
+        for _ in 0..MAX_READS {
+            let events = match self.inotify.read_events() {
+                Err(Errno::EAGAIN) => return is_complete.then_some(changed),
+                events => events.ok()?,
+            };
+            for event in events {
+                let is_about_folder = event.name.is_none() || event.mask.contains(Events::IN_ISDIR);
+                // A folder that moves takes all below it along, without an event for those.
+                is_complete &= !event.mask.intersects(Events::IN_Q_OVERFLOW | Events::IN_UNMOUNT)
+                    && !(is_about_folder && event.mask.intersects(MOVES));
+                if !is_about_folder && event.mask.contains(Events::IN_ATTRIB) {
+                    continue;
+                }
+                for folder in self.paths.get(&event.wd).into_iter().flatten() {
+                    // A folder that somebody holds open hears of its own removal only later.
+                    let inner =
+                        event.name.iter().filter(|_| is_about_folder).map(|it| folder.join(it));
+                    let both = inner.chain([folder.clone()]);
+                    changed.extend(both.filter(|it| self.current.remove(it.as_os_str())));
+                }
+                if event.mask.contains(Events::IN_IGNORED) {
+                    self.paths.remove(&event.wd);
+                }
+            }
+        }
+        None
+    }
+
+    fn have_mounts_changed(&self) -> bool {
+        poll(&mut [PollFd::new(self.mounts.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO)
+            != Ok(0)
+    }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::symlink_metadata(path).ok().map(|it| (it.dev(), it.ino()))
+}
