@@ -85,7 +85,6 @@ const FILES: &[Row] = rows! { |s, c|
     __NR_execve => s.files.execute(c, &path(c, 0)?.with(0));
     __NR_execveat => s.files.execute(c, &at(c, 0)?.with(c.int(4)));
 
-    __NR_umask => { s.files.umask.forget(); Ok(Reply::Proceed) };
     __NR_mkdirat => s.files.make_folder(c, &at(c, 0)?, c.int(2));
     __NR_mknodat => s.files.make_node(c, &at(c, 0)?, c.int(2));
     __NR_symlinkat => s.files.make_symlink(c, &c.string(0)?, &at(c, 1)?);

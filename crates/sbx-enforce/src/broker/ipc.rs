@@ -64,7 +64,7 @@ impl Ipc {
         let (name, flags) = (self.queue_name(caller)?, MQ_OFlag::from_bits_retain(caller.int(1)));
         let mut sizes = None;
         if flags.contains(MQ_OFlag::O_CREAT) {
-            rustix::process::umask(caller.umask()?);
+            caller.lend_umask()?;
             self.resources.note(&Resource::Queue(name.clone()), true);
             let given = (caller.word(3) != 0).then(|| caller.words(caller.word(3))).transpose()?;
             sizes = given.map(|[_, count, size]| MqAttr::new(0, count as _, size as _, 0));

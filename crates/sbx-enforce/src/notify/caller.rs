@@ -1,7 +1,7 @@
 //! The thread that waits for an answer: its registers, its memory and its descriptors.
 
 use std::fs::{self, File};
-use std::io::{IoSlice, IoSliceMut};
+use std::io::{IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
-use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
+use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 use sbx_sys::{Listener, Notification};
 
 use crate::process::pidfd_open;
@@ -95,14 +95,14 @@ impl Caller {
     }
 
     pub fn umask(&self) -> Result<Mode> {
-        self.umask_and_solitude().map(|(mask, _)| mask)
-    }
-
-    /// Its umask, and at the same moment [`Self::is_alone`].
-    pub fn umask_and_solitude(&self) -> Result<(Mode, bool)> {
         let status = status(self.call.thread)?;
         let mask = field(&status, "Umask:").and_then(|it| u32::from_str_radix(it, 8).ok());
-        Ok((mask.ok_or(Errno::SRCH)?.into(), field(&status, "Threads:") == Some("1")))
+        mask.map(Mode::from).ok_or(Errno::SRCH)
+    }
+
+    /// Makes its umask the broker's, for what is created next.
+    pub fn lend_umask(&self) -> Result<()> {
+        self.umask().map(process::umask).map(drop)
     }
 
     /// Whether its process has no other thread. None can start while the call waits.
@@ -198,7 +198,11 @@ fn memory(thread: i32, write: bool) -> Result<File> {
 }
 
 fn status(thread: i32) -> Result<Vec<u8>> {
-    fs::read(format!("/proc/{thread}/status")).or(Err(Errno::SRCH))
+    // With room for all of it, the kernel writes it in one piece.
+    let mut text = Vec::with_capacity(PAGE as usize);
+    let file = File::open(format!("/proc/{thread}/status"));
+    file.and_then(|it| it.take(u64::MAX).read_to_end(&mut text)).or(Err(Errno::SRCH))?;
+    Ok(text)
 }
 
 fn process_of(thread: i32) -> Result<i32> {

@@ -208,7 +208,7 @@ impl Tools {
                 command.cancel = caller.cancel;
                 self.run(&command)
             }
-            Action::File(_) => self.use_file(call, policy),
+            Action::File(_) => self.use_file(call, policy, &caller),
         }
     }
 
@@ -331,7 +331,12 @@ impl Tools {
     }
 
     /// The root is scanned now, since asking may have taken long.
-    fn use_file(&self, call: &Call, policy: Policy) -> Result<Answer, ToolError> {
+    fn use_file(
+        &self,
+        call: &Call,
+        policy: Policy,
+        caller: &Caller<'_>,
+    ) -> Result<Answer, ToolError> {
         let scan = || ResolvedPolicy::new(policy.clone(), Vec::new());
         match call {
             Call::ReadFile { path, offset, limit } if lock(&self.spilled).contains(path) => {
@@ -345,11 +350,11 @@ impl Tools {
                     .map(Answer::Listed)
             }
             Call::WriteFile { path, content } => {
-                let _turn = write::take_turn(&policy)?;
+                let _turn = write::take_turn(&policy, || caller.has_left())?;
                 write::change(scan()?, path, |old| Ok(edit::like(old.ok().as_deref(), content)))
             }
             Call::EditFile { path, edits } => {
-                let _turn = write::take_turn(&policy)?;
+                let _turn = write::take_turn(&policy, || caller.has_left())?;
                 write::change(scan()?, path, |old| edit::apply(old?, edits))
             }
             Call::Shell { .. } | Call::RunTests { .. } => unreachable!("these are runs"),

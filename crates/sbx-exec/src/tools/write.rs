@@ -1,13 +1,14 @@
 //! Replacing a file in one step.
 
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags, fchmod, mkdirat, openat, renameat, unlinkat};
 use sbx_changes::Intent;
+use sbx_policy::Policy;
 
 use super::place::Place;
 use super::{Answer, ToolError, Written};
@@ -126,9 +127,23 @@ fn give_to_owner(place: &Place<'_>, file: &File) -> io::Result<()> {
 
 /// A lock to hold while a file of the root is changed, so that no edit overwrites another. Each call
 /// through a library is a process of its own.
-pub(super) fn take_turn(policy: &sbx_policy::Policy) -> Result<std::fs::File, ToolError> {
+pub(super) fn take_turn(
+    policy: &Policy,
+    is_cancelled: impl Fn() -> bool,
+) -> Result<File, ToolError> {
     let name = sbx_fs::digest(policy.root().as_os_str().as_encoded_bytes());
+    // Roots share 256 files, so that none has to be removed.
     let path = policy.host().state().folder("editing")?.join(&name[..2]);
-    let file = std::fs::File::options().append(true).create(true).mode(0o600).open(&path);
-    Ok(file.and_then(|it| it.lock().map(|()| it)).map_err(sbx_policy::Error::state(&path))?)
+    let file = File::options().append(true).create(true).mode(0o600).open(&path);
+    let file = file.map_err(sbx_policy::Error::state(&path))?;
+    while !is_cancelled() {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::Error(cause)) => {
+                return Err(sbx_policy::Error::state(&path)(cause).into());
+            }
+        }
+    }
+    Err(ToolError::Failed("the call was cancelled".into()))
 }

@@ -17,6 +17,9 @@ pub struct Found {
     /// Folders with files that could be keys.
     #[serde(skip)]
     pub(super) suspect_folders: Vec<PathBuf>,
+    /// Whether a folder was not there when its turn came.
+    #[serde(skip)]
+    pub(super) has_gaps: bool,
     /// Folders that git could use as a repository.
     pub git_dirs: BTreeSet<PathBuf>,
     /// Folders with an entry named `.git`.

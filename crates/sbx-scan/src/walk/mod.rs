@@ -149,7 +149,7 @@ impl Walker {
             for (path, refreshed) in batch.into_iter().zip(refreshed) {
                 match refreshed {
                     Ok(()) => self.visit(path, tops, &mut found, &mut pending),
-                    Err(error) if is_gone(&error) => {}
+                    Err(error) if is_gone(&error) => found.has_gaps = true,
                     Err(_) => found.closed.push(path),
                 }
             }

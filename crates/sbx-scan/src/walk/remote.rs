@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 use rustix::process::{getegid, geteuid, getgroups};
 use sbx_fs::handle_path;
 use sbx_policy::pattern::Name;
@@ -74,7 +75,11 @@ pub(super) fn ask(
     depth: Depth,
 ) -> io::Result<Found> {
     let folder = File::open(folder)?;
-    let watcher = UnixStream::connect(handle_path(&folder).join(SOCKET))?;
+    let watcher = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let watcher = UnixStream::from(watcher);
+    // This also bounds the wait for a watcher that has stopped accepting.
+    watcher.set_write_timeout(Some(PATIENCE))?;
+    connect(&watcher, &SocketAddrUnix::new(handle_path(&folder).join(SOCKET))?)?;
     let (viewpoint, terms, tops) = (Viewpoint::own()?, terms.clone(), tops.into());
     send(&watcher, &Query { viewpoint, terms, tops, depth })?;
     receive(&watcher)

@@ -87,8 +87,8 @@ impl KeptWalk {
             self.found.clear();
         }
         let mut found = self.found.get(tops).cloned().unwrap_or_else(|| walker.list(tops));
-        // Nothing tells when a closed folder can be entered again.
-        if found.closed.is_empty() && !self.found.contains_key(tops) {
+        // A folder that could not be listed has no watch to tell when it can be.
+        if found.closed.is_empty() && !found.has_gaps && !self.found.contains_key(tops) {
             self.found.insert(tops.into(), found.clone());
         }
         // A file can be written by a name elsewhere, without an event here. So each suspect is looked at.
@@ -189,6 +189,41 @@ mod tests {
         }
         assert!(hits > 1000, "{hits}");
         let _ = std::process::Command::new("chmod").arg("-R").arg("u+rx").arg(base).output();
+    }
+
+    #[test]
+    fn a_folder_that_comes_and_goes_during_walks_is_found_in_the_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let tops = [folder.path().canonicalize().unwrap()];
+        let (mut kept, flicker) =
+            (KeptWalk::new(walker(), Watches::new().unwrap()), tops[0].join("a"));
+        for _ in 0..300 {
+            std::thread::scope(|scope| {
+                let writer = scope.spawn(|| {
+                    for _ in 0..20 {
+                        let _ = fs::remove_dir_all(&flicker);
+                        fs::create_dir(&flicker).unwrap();
+                    }
+                    fs::write(flicker.join(".env"), "").unwrap();
+                });
+                while !writer.is_finished() {
+                    kept.find(&tops, Depth::Names).unwrap();
+                }
+            });
+            assert_eq!(kept.find(&tops, Depth::Names).unwrap().hits, [flicker.join(".env")]);
+        }
+    }
+
+    #[test]
+    fn folders_that_have_left_give_their_watches_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let tops = [folder.path().canonicalize().unwrap().join("root")];
+        let mut kept = KeptWalk::new(walker(), Watches::with_limit(3).unwrap());
+        for round in 0..5 {
+            fs::create_dir_all(tops[0].join("a/b")).unwrap();
+            assert!(kept.find(&tops, Depth::Names).is_some(), "round {round}");
+            fs::rename(tops[0].join("a"), folder.path().join(round.to_string())).unwrap();
+        }
     }
 
     #[test]

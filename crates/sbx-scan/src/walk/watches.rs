@@ -45,10 +45,10 @@ pub(super) struct Watches {
 }
 
 impl Watches {
-    /// Watches that take at most a quarter of what the user may have, since guards need some too.
+    /// Watches that take at most an eighth of what the user may have, since guards need some too.
     pub fn new() -> io::Result<Self> {
         let allowed = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
-        Self::with_limit(allowed.trim().parse::<usize>().map_err(io::Error::other)? / 4)
+        Self::with_limit(allowed.trim().parse::<usize>().map_err(io::Error::other)? / 8)
     }
 
     pub fn with_limit(limit: usize) -> io::Result<Self> {
@@ -76,8 +76,14 @@ impl Watches {
             | Events::IN_DELETE
             | Events::IN_DELETE_SELF
             | Events::IN_ATTRIB;
+        if self.paths.len() == self.limit && !self.has_failed {
+            // These folders may have left the tree.
+            for (watch, _) in self.paths.extract_if(|_, paths| paths.is_empty()) {
+                let _ = self.inotify.rm_watch(watch);
+            }
+        }
         // Another machine changes a network's files without an event.
-        let may_watch = !self.has_failed && self.paths.len() < self.limit && is_local(&folder);
+        let may_watch = !self.has_failed && is_local(&folder);
         match may_watch.then(|| self.inotify.add_watch(&handle_path(&folder.as_fd()), events)) {
             Some(Ok(watch)) => {
                 let paths = self.paths.entry(watch).or_default();
@@ -85,6 +91,7 @@ impl Watches {
             }
             _ => self.has_failed = true,
         }
+        self.has_failed |= self.paths.len() > self.limit;
         Ok(())
     }
 

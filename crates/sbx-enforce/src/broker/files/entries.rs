@@ -83,7 +83,7 @@ impl Files {
         }
         let entry = self.vacancy(found)?;
         self.before_write(&entry.place, true)?;
-        self.umask.lend(caller)?;
+        caller.lend_umask()?;
         let made = make(entry.at()?, &entry.name)?;
         self.note(&entry);
         let made_file = entry.look();

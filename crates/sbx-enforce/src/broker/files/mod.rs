@@ -13,7 +13,6 @@ mod place;
 mod shortcuts;
 mod state;
 mod substitutes;
-mod umask;
 mod walk;
 
 pub(crate) use self::map::{Access, Map};

@@ -95,7 +95,7 @@ impl Files {
     ) -> Result<Reply> {
         if flags.contains(OFlags::TMPFILE) && matches!(place.access, Access::Write | Access::Shared)
         {
-            self.umask.lend(caller)?;
+            caller.lend_umask()?;
             return Ok(hand_over(openat(&place.object()?.fd, c".", own(flags), mode)?, flags));
         } else if flags.contains(OFlags::CREATE) && place.is_folder() {
             return Err(Errno::ISDIR);

@@ -45,8 +45,13 @@ impl Shortcuts {
         let known = table.folders.get(path.as_os_str()).filter(|_| table.generation == generation);
         let (inode, access, is_fixed) = known?.clone();
         drop(table);
-        let object = Object::open(CWD, path).ok().filter(|it| it.inode() == inode)?;
+        let object =
+            Object::open(CWD, path).ok().filter(|it| it.is_folder() && it.inode() == inode)?;
         Some(Place { path: path.into(), access, is_fixed, object: Some(object) })
+    }
+
+    pub fn clear(&self) {
+        self.table().folders.clear();
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {

@@ -12,7 +12,6 @@ use super::map::{Access, Map};
 use super::place::Place;
 use super::shortcuts::Shortcuts;
 use super::substitutes::{ScratchDir, Substitutes};
-use super::umask::Umask;
 use crate::audit::log::AuditLog;
 use crate::broker::features::Features;
 use crate::broker::resources::{Resource, ResourceLog};
@@ -43,7 +42,6 @@ pub(in crate::broker) struct Files {
     pub(super) scratch_dir: ScratchDir,
     pub(super) substitutes: Substitutes,
     pub(super) shortcuts: Shortcuts,
-    pub umask: Umask,
     pub audit: AuditLog,
     pub(super) announcer: Announcer,
     pub(super) mediator: Mediator,
@@ -71,7 +69,6 @@ impl Files {
             lasting: HashSet::new(),
             own_terminals: HashMap::new(),
             substitutes: Substitutes::default(),
-            umask: Umask::default(),
             shortcuts: Shortcuts::default(),
             announcer: Announcer::new(pre_write_hook),
             mediator,
@@ -153,6 +150,7 @@ impl Files {
     pub(super) fn own(&mut self, path: &Path, inode: Option<Inode>) {
         if let Some(old) = self.own_entries.remove(path) {
             self.resources.note(&Resource::Entry(path.into(), old), false);
+            self.shortcuts.clear();
         }
         if let Some(new) = inode {
             if self.is_lasting(path) {
