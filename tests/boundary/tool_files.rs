@@ -6,7 +6,7 @@ const FILE: &str = ".config/sbx/tools/frob.toml";
 
 /// The example in the manual.
 fn example() -> &'static str {
-    let page = include_str!("../../docs/home.md");
+    let page = include_str!("../../docs/guides/add-a-tool.md");
     page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap()
 }
 

@@ -645,7 +645,7 @@ options! {
     /// What a tool call that only reads needs before it goes ahead.
     ReviewRead(need: Need) {
         key: "review_read",
-        see: "review.md",
+        see: "mcp.md#review-and-ceilings",
         value: Scalar("`proceed`, `ask` or 0 to 1", |text| text.parse().map(Setting::ReviewRead)),
         apply: |policy, _| policy.review.read = need,
         widens: If(|policy| *need < policy.review.read),
@@ -655,7 +655,7 @@ options! {
     /// What a tool call that writes needs before it goes ahead.
     ReviewWrite(need: Need) {
         key: "review_write",
-        see: "review.md",
+        see: "mcp.md#review-and-ceilings",
         value: Scalar("`proceed`, `ask` or 0 to 1", |text| text.parse().map(Setting::ReviewWrite)),
         apply: |policy, _| policy.review.write = Some(need),
         widens: If(|policy| *need < policy.review.write()),
@@ -665,7 +665,7 @@ options! {
     /// The judge, a program that reviews tool calls.
     Judge(words: Vec<OsString>) {
         key: "judge",
-        see: "review.md",
+        see: "mcp.md#review-and-ceilings",
         value: Command(Setting::Judge),
         apply: |policy, _| policy.review.judge = words,
         widens: Always,
@@ -675,7 +675,7 @@ options! {
     /// How long the judge may take.
     JudgeTimeout(time: Duration) {
         key: "judge_timeout",
-        see: "review.md",
+        see: "mcp.md#review-and-ceilings",
         value: Scalar("time", |text| {
             let time = parse_timeout(text)?.ok_or("the judge needs a deadline; write 10s")?;
             Ok(Setting::JudgeTimeout(time))
@@ -688,7 +688,7 @@ options! {
     /// What to reserve for each of the judge's answers.
     JudgeCost(cost: Cost) {
         key: "judge_cost",
-        see: "review.md",
+        see: "mcp.md#review-and-ceilings",
         value: Scalar("number", |text| text.parse().map(Setting::JudgeCost)),
         apply: |policy, _| policy.review.judge_cost = cost,
         widens: Always,
