@@ -4,10 +4,11 @@ use sbx_tests::{Run, SECRET, Scratch};
 
 const FILE: &str = ".config/sbx/tools/frob.toml";
 
+const GUIDE: &str = include_str!("../../docs/guides/add-a-tool.md");
+
 /// The example in the manual.
 fn example() -> &'static str {
-    let page = include_str!("../../docs/guides/add-a-tool.md");
-    page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap()
+    GUIDE.split("```toml\n").nth(1).unwrap().split("```").next().unwrap()
 }
 
 fn with_frob() -> Scratch {
@@ -18,6 +19,11 @@ fn with_frob() -> Scratch {
     s.write(s.home.join(".cache/frob/history"), SECRET);
     s.write("frob.lock", "");
     s
+}
+
+#[test]
+fn the_guide_is_real() {
+    assert_eq!(with_frob().follows(GUIDE), 3);
 }
 
 #[test]

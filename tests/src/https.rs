@@ -12,10 +12,11 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use crate::Scratch;
 
 /// The names that every such server has a certificate for.
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "localhost",
     "127.0.0.1",
     "*.example.test",
+    "npm.example.com",
     "github.com",
     "*.github.com",
     "gitlab.com",

@@ -9,6 +9,7 @@ mod outcome;
 mod process;
 mod scratch;
 mod shell;
+mod transcript;
 mod web;
 
 use std::path::PathBuf;

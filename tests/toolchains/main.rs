@@ -5,6 +5,7 @@ mod builds;
 mod caches;
 mod cpython;
 mod ecosystem;
+mod guides;
 mod installs;
 mod packages;
 mod pointers;

@@ -11,7 +11,7 @@ use super::packages::require_venv;
 use super::proxy::{publish_npm_package, publish_wheel};
 use super::support::scratch_with;
 
-const VALUE: &str = "R3alValue-0123456789-R3alValue";
+pub const VALUE: &str = "R3alValue-0123456789-R3alValue";
 const NAME: &str = "registry.example.test";
 
 /// Serves the files and the repositories of `../outside` at `$URL`, to whoever has the value.
@@ -57,7 +57,8 @@ fn has_value(request: &Request) -> bool {
     request.login().rsplit(':').next() == Some(VALUE)
 }
 
-fn answer(folder: &Path, request: &Request, client: &mut dyn Write) -> io::Result<()> {
+/// Serves the files and the repositories of `folder` to whoever has the value.
+pub fn answer(folder: &Path, request: &Request, client: &mut dyn Write) -> io::Result<()> {
     let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
     if !has_value(request) {
         return reply(client, "401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"test\"", "");

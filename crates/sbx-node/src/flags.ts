@@ -31,11 +31,11 @@ export interface Flags {
   allowSsh?: string | readonly string[] | undefined;
   /** Let git sign commits with your SSH key. */
   allowSigning?: boolean | undefined;
-  /** Reach one TCP port of the host's loopback. */
+  /** Reach one TCP port of the machine's loopback. */
   allowPort?: number | readonly number[] | undefined;
-  /** Let the host reach one TCP port of the run. */
+  /** Let programs outside reach one TCP port of the run. */
   publish?: number | readonly number[] | undefined;
-  /** Reach one Unix socket of the host. */
+  /** Reach one Unix socket outside the sandbox. */
   allowSocket?: string | readonly string[] | undefined;
   /** The time limit: 90, 90s, 5m or none [default: the profile's]. */
   timeout?: string | number | undefined;
@@ -49,7 +49,7 @@ export interface Flags {
   undoable?: boolean | undefined;
   /** Behave as if there were no terminal: never prompt, keep the timeout. */
   nonInteractive?: boolean | undefined;
-  /** Run even if this host lacks the named protection. */
+  /** Run even if this machine lacks the named protection. */
   allowMissing?: string | readonly string[] | undefined;
 }
 

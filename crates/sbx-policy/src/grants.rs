@@ -183,6 +183,10 @@ impl Grants {
         (!is_planted).then_some(resolved)
     }
 
+    fn resolve_within(&self, policy: &Policy, path: &Path, folder: &Path) -> Option<Resolved> {
+        self.resolve_safely(policy, path).filter(|it| it.path.starts_with(folder))
+    }
+
     /// Makes `path` readable if it exists, and if that shows no more than it seems to.
     pub fn add_optional(&mut self, policy: &Policy, path: &Path, rule: &str) -> Option<PathBuf> {
         self.add_resolved(policy, path, self.resolve_safely(policy, path)?, rule)
@@ -196,8 +200,7 @@ impl Grants {
         folder: &Path,
         rule: &str,
     ) -> Option<PathBuf> {
-        let resolved =
-            self.resolve_safely(policy, path).filter(|it| it.path.starts_with(folder))?;
+        let resolved = self.resolve_within(policy, path, folder)?;
         self.add_resolved(policy, path, resolved, rule)
     }
 
@@ -239,8 +242,7 @@ impl Grants {
         folder: &Path,
         rule: &str,
     ) -> Option<PathBuf> {
-        let resolved =
-            self.resolve_safely(policy, path).filter(|it| it.path.starts_with(folder))?;
+        let resolved = self.resolve_within(policy, path, folder)?;
         // The profile's patterns cover the system's settings, and what is in the root.
         if resolved.path.starts_with("/etc") && self.shows(&resolved.path) {
             self.links.extend(resolved.links);

@@ -12,8 +12,10 @@
 //! Every call passes the session's ceilings, the gate and the [review](crate::review), in that
 //! order. The policy is read anew for each.
 
+mod action;
 mod answer;
 mod call;
+mod caller;
 mod edit;
 mod list;
 mod place;
@@ -22,7 +24,7 @@ mod test_command;
 mod write;
 
 use std::collections::HashSet;
-use std::io::{PipeReader, PipeWriter};
+use std::io::PipeWriter;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -30,11 +32,13 @@ use std::time::{Duration, Instant};
 
 use sbx_policy::{Cost, Host, Options, Policy, resolve_in_root};
 
+use self::action::Action;
 pub use self::answer::{Answer, Listing, Page, ToolError, Written};
 pub use self::call::{Call, Edit};
+pub use self::caller::Caller;
 use self::place::Place;
-use crate::approval::{Advice, Consent, Request, allow_line};
-use crate::command::{Admission, AskHost, Callback, Cancellation};
+use crate::approval::{Advice, Request, allow_line};
+use crate::command::Admission;
 use crate::egress::Egress;
 use crate::kept::Keep;
 use crate::resolved::ResolvedPolicy;
@@ -57,37 +61,6 @@ pub struct Tools {
     kept: Option<Keep>,
     /// Ends a sandbox of these tools' own when the last clone is dropped.
     _holder: Option<Arc<PipeWriter>>,
-}
-
-type Ask<'a> = Box<dyn Fn(&Verdict) -> bool + 'a>;
-
-/// Who makes a call. By default there is nobody to ask, so the answer is no.
-#[derive(Default)]
-pub struct Caller<'a> {
-    ask: Option<Ask<'a>>,
-    ask_host: Option<Callback<AskHost>>,
-    cancel: Option<Cancellation>,
-}
-
-impl<'a> Caller<'a> {
-    /// Lets `ask` decide when the gate or the review asks.
-    pub fn on_ask(self, ask: impl Fn(&Verdict) -> bool + 'a) -> Self {
-        Self { ask: Some(Box::new(ask)), ..self }
-    }
-
-    /// Lets `ask` decide on a host that is not allowed, where the policy has `ask_hosts`.
-    pub fn on_ask_host(self, ask: impl Fn(&str) -> Consent + Send + Sync + 'static) -> Self {
-        Self { ask_host: Some(Callback(Arc::new(ask))), ..self }
-    }
-
-    /// Ends the call, with every process of it, when the other end of `pipe` is closed.
-    pub fn cancelled_by(self, pipe: PipeReader) -> Self {
-        Self { cancel: Some(Cancellation::by(pipe)), ..self }
-    }
-
-    fn has_left(&self) -> bool {
-        self.cancel.as_ref().is_some_and(Cancellation::has_come)
-    }
 }
 
 impl Tools {
@@ -359,29 +332,6 @@ impl Tools {
             }
             Call::Shell { .. } | Call::RunTests { .. } => unreachable!("these are runs"),
         }
-    }
-}
-
-/// What a call comes to.
-enum Action {
-    Run(Box<Command>),
-    /// With the real path from the root, if the file is to change.
-    File(Option<PathBuf>),
-}
-
-impl Action {
-    /// The call's arguments, with what they leave unsaid.
-    fn arguments(&self, call: &Call) -> serde_json::Value {
-        let mut arguments = call.arguments();
-        match (self, call) {
-            (Self::Run(command), Call::RunTests { .. }) => {
-                arguments["argv"] =
-                    command.argv.iter().map(|word| word.to_string_lossy()).collect();
-            }
-            (Self::File(Some(real)), _) => arguments["path"] = real.to_string_lossy().into(),
-            _ => {}
-        }
-        arguments
     }
 }
 

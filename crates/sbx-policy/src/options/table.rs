@@ -89,7 +89,7 @@ options! {
         join: Match("grants", |policy| text(real(&policy.write))),
     }
 
-    /// Whether the command may use the host's GPUs, through CUDA or ROCm.
+    /// Whether the command may use the machine's GPUs, through CUDA or ROCm.
     Gpu(on: bool) {
         key: "gpu",
         see: "hosts.md#devices",
@@ -171,7 +171,7 @@ options! {
         join: Free,
     }
 
-    /// A folder of the host's `~/.cache` to show.
+    /// A folder of your own `~/.cache` to show.
     SharedCaches(#[serde(with = "os_path")] name: PathBuf) {
         key: "shared_caches",
         see: "home.md#caches",
@@ -302,14 +302,14 @@ options! {
         join: Match("variables", |policy| text(policy.env.fingerprint())),
     }
 
-    /// Whether the command has only a loopback of its own, or the host's whole network.
+    /// Whether the command has only a loopback of its own, or the machine's whole network.
     Net(network: Network) {
         key: "net",
         value: Scalar("`off` or `host`", |text| parse_network(text).map(Setting::Net)),
         flag: Flag {
             choices: &[
                 ("off", "Only the run's own loopback"),
-                ("host", "The host's network, unfiltered"),
+                ("host", "The machine's network, unfiltered"),
             ],
             ..Flag::new("--net", "NET", "The network [default: off]")
             .granting("have the network `{}` (`host` is all of yours, unfiltered)")
@@ -423,12 +423,12 @@ options! {
         join: Match("credentials", |policy| text(policy.credentials.signing)),
     }
 
-    /// A TCP port of the host's loopback to reach.
+    /// A TCP port of the machine's loopback to reach.
     AllowPort(port: u16) {
         key: "allow_ports",
         see: "network.md",
         value: Ports(Setting::AllowPort),
-        flag: Flag::new("--allow-port", "PORT", "Reach one TCP port of the host's loopback")
+        flag: Flag::new("--allow-port", "PORT", "Reach one TCP port of the machine's loopback")
             .granting("connect to port {} of this machine"),
         apply: |policy, _| policy.network_rules.ports.push(port),
         widens: Always,
@@ -436,12 +436,12 @@ options! {
         show: |policy| json!(policy.network_rules.ports),
     }
 
-    /// A TCP port of the run to show on the host's loopback.
+    /// A TCP port of the run to show on the machine's loopback.
     Publish(port: u16) {
         key: "publish",
         see: "network.md",
         value: Ports(Setting::Publish),
-        flag: Flag::new("--publish", "PORT", "Let the host reach one TCP port of the run")
+        flag: Flag::new("--publish", "PORT", "Let programs outside reach one TCP port of the run")
             .granting("serve port {} on this machine"),
         apply: |policy, _| policy.network_rules.published.push(port),
         widens: Always,
@@ -449,12 +449,12 @@ options! {
         show: |policy| json!(policy.network_rules.published),
     }
 
-    /// A Unix socket of the host to reach.
+    /// A Unix socket outside the sandbox to reach.
     AllowSocket(#[serde(with = "os_path")] path: PathBuf) {
         key: "allow_sockets",
         see: "network.md",
         value: Paths(Setting::AllowSocket),
-        flag: Flag::new("--allow-socket", "PATH", "Reach one Unix socket of the host")
+        flag: Flag::new("--allow-socket", "PATH", "Reach one Unix socket outside the sandbox")
             .granting("use the socket {}, and all that its server can do"),
         apply: |policy, source| policy.sockets.push(source.path(&policy.host, &path)?),
         widens: Always,
@@ -615,7 +615,7 @@ options! {
         join: Free,
     }
 
-    /// A protection to do without if the host lacks it.
+    /// A protection to do without if the machine lacks it.
     AllowMissing(protection: Protection) {
         key: "allow_missing",
         see: "security.md#promises",
@@ -623,7 +623,7 @@ options! {
         flag: Flag::new(
             "--allow-missing",
             "NAME",
-            "Run even if this host lacks the named protection",
+            "Run even if this machine lacks the named protection",
         )
             .granting("run without the protection `{}` if this machine lacks it"),
         apply: |policy, _| policy.waived.push(protection),

@@ -43,11 +43,11 @@ class Flags(TypedDict):
     allow_signing: NotRequired[bool]
     """Let git sign commits with your SSH key."""
     allow_port: NotRequired[int | Sequence[int]]
-    """Reach one TCP port of the host's loopback."""
+    """Reach one TCP port of the machine's loopback."""
     publish: NotRequired[int | Sequence[int]]
-    """Let the host reach one TCP port of the run."""
+    """Let programs outside reach one TCP port of the run."""
     allow_socket: NotRequired[str | PathLike[str] | Sequence[str | PathLike[str]]]
-    """Reach one Unix socket of the host."""
+    """Reach one Unix socket outside the sandbox."""
     timeout: NotRequired[str | float]
     """The time limit: 90, 90s, 5m or none [default: the profile's]."""
     memory: NotRequired[str | float]
@@ -61,7 +61,7 @@ class Flags(TypedDict):
     non_interactive: NotRequired[bool]
     """Behave as if there were no terminal: never prompt, keep the timeout."""
     allow_missing: NotRequired[str | Sequence[str]]
-    """Run even if this host lacks the named protection."""
+    """Run even if this machine lacks the named protection."""
 
 
 SHAPES = {

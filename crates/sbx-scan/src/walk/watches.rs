@@ -131,8 +131,9 @@ impl Watches {
             for event in events {
                 let is_about_folder = event.name.is_none() || event.mask.contains(Events::IN_ISDIR);
                 // A folder that moves takes all below it along, without an event for those.
-                is_complete &= !event.mask.intersects(Events::IN_Q_OVERFLOW | Events::IN_UNMOUNT)
-                    && !(is_about_folder && event.mask.intersects(MOVES));
+                let has_moved = is_about_folder && event.mask.intersects(MOVES);
+                let is_gap = event.mask.intersects(Events::IN_Q_OVERFLOW | Events::IN_UNMOUNT);
+                is_complete &= !(has_moved || is_gap);
                 if !is_about_folder && event.mask.contains(Events::IN_ATTRIB) {
                     continue;
                 }

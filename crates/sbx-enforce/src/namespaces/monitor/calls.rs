@@ -127,7 +127,7 @@ const OLD_CALLS: &[Row] = rows! { |c|
     __NR_symlink ALWAYS => Change::Symlink(c.string(0)?, path(c, 1)?);
     __NR_link ALWAYS => Change::Link(path(c, 0)?, path(c, 1)?);
     __NR_unlink ALWAYS => Change::Remove(path(c, 0)?, 0);
-    __NR_rmdir ALWAYS => Change::Remove(path(c, 0)?, AT_REMOVEDIR as u32);
+    __NR_rmdir ALWAYS => Change::Remove(path(c, 0)?, AT_REMOVEDIR);
     __NR_rename ALWAYS => Change::Rename(path(c, 0)?, path(c, 1)?, 0);
     __NR_chmod ALWAYS => Change::Mode(path(c, 0)?);
 };
