@@ -149,7 +149,10 @@ impl Walker {
             for (path, refreshed) in batch.into_iter().zip(refreshed) {
                 match refreshed {
                     Ok(()) => self.visit(path, tops, &mut found, &mut pending),
-                    Err(error) if is_gone(&error) => found.has_gaps = true,
+                    Err(error) if is_gone(&error) => {
+                        let watches = self.listings.watches.as_ref();
+                        found.has_gaps |= !watches.is_some_and(|it| it.is_bare_top(&path));
+                    }
                     Err(_) => found.closed.push(path),
                 }
             }

@@ -3,7 +3,7 @@
 //! A kept sandbox's daemon does this for every sbx in its root. It only ever saves work: where it
 //! cannot be sure of its answer, it gives none, and the asker walks by itself.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -57,9 +57,9 @@ fn answer(
 }
 
 struct KeptWalk {
-    terms: Terms,
-    /// None once its watches have failed.
-    walker: Option<Walker>,
+    walker: Walker,
+    /// The lists of tops that could not be watched.
+    refused: HashSet<Vec<PathBuf>>,
     /// What it has found below each list of tops, since any listing last changed.
     found: HashMap<Vec<PathBuf>, Found>,
 }
@@ -67,18 +67,18 @@ struct KeptWalk {
 impl KeptWalk {
     fn new(mut walker: Walker, watches: Watches) -> Self {
         walker.listings.watches = Some(watches);
-        Self { terms: walker.terms.clone(), walker: Some(walker), found: HashMap::new() }
+        Self { walker, refused: HashSet::new(), found: HashMap::new() }
     }
 
     fn serves(&self, asked: &Terms) -> bool {
-        let Terms { triggers, skip, avoid, .. } = &self.terms;
+        let Terms { triggers, skip, avoid, .. } = &self.walker.terms;
         let has_all = || asked.triggers.iter().all(|name| triggers.contains(name));
         (skip, avoid) == (&asked.skip, &asked.avoid)
             && (*triggers == asked.triggers || (asked.takes_more && has_all()))
     }
 
     fn find(&mut self, tops: &[PathBuf], depth: Depth) -> Option<Found> {
-        let walker = self.walker.as_mut()?;
+        let walker = (!self.refused.contains(tops)).then_some(&mut self.walker)?;
         let is_same = match walker.listings.watches.as_mut()?.flush(tops) {
             Changes::In(folders) => walker.listings.are_as_before(&folders),
             Changes::Anywhere => false,
@@ -93,9 +93,15 @@ impl KeptWalk {
         }
         // A file can be written by a name elsewhere, without an event here. So each suspect is looked at.
         walker.deepen(&mut found, depth);
-        self.walker =
-            self.walker.take().filter(|it| it.listings.watches.iter().all(|it| !it.has_failed));
-        self.walker.as_ref().map(|_| found)
+        let Some(failed) = walker.listings.watches.take_if(|it| it.has_failed) else {
+            return Some(found);
+        };
+        // Other runs may have no grant of the tree that it has failed on.
+        self.refused.insert(tops.into());
+        self.found.clear();
+        *walker = Walker::of(walker.terms.clone());
+        walker.listings.watches = Watches::with_limit(failed.limit).ok();
+        None
     }
 }
 
@@ -223,6 +229,49 @@ mod tests {
             fs::create_dir_all(tops[0].join("a/b")).unwrap();
             assert!(kept.find(&tops, Depth::Names).is_some(), "round {round}");
             fs::rename(tops[0].join("a"), folder.path().join(round.to_string())).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_walk_of_a_tree_that_was_only_swapped_in_is_not_kept() {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        let folder = tempfile::tempdir().unwrap();
+        let [real, decoy] =
+            ["real", "decoy"].map(|it| folder.path().canonicalize().unwrap().join(it));
+        let tops = [real.join("root")];
+        [&real, &decoy].iter().for_each(|it| fs::create_dir_all(it.join("root")).unwrap());
+        fs::write(tops[0].join(".env"), "").unwrap();
+        let swap = || renameat_with(CWD, &real, CWD, &decoy, RenameFlags::EXCHANGE).unwrap();
+        let mut kept = KeptWalk::new(walker(), Watches::new().unwrap());
+        kept.walker.listings.watches.as_mut().unwrap().flush(&tops);
+        swap();
+        assert!(kept.walker.list(&tops).hits.is_empty());
+        swap();
+        assert_eq!(kept.find(&tops, Depth::Names).unwrap().hits, [tops[0].join(".env")]);
+    }
+
+    #[test]
+    fn a_top_that_is_a_file_is_no_gap_and_may_become_a_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let tops = [folder.path().canonicalize().unwrap().join("top")];
+        fs::write(&tops[0], "").unwrap();
+        let mut kept = KeptWalk::new(walker(), Watches::new().unwrap());
+        assert!(!kept.find(&tops, Depth::Names).unwrap().has_gaps);
+        fs::remove_file(&tops[0]).and_then(|()| fs::create_dir(&tops[0])).unwrap();
+        fs::write(tops[0].join(".env"), "").unwrap();
+        assert_eq!(kept.find(&tops, Depth::Names).unwrap().hits, [tops[0].join(".env")]);
+    }
+
+    #[test]
+    fn a_tree_that_cannot_be_watched_spoils_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let [small, large] =
+            ["small", "large"].map(|it| [folder.path().canonicalize().unwrap().join(it)]);
+        fs::create_dir(&small[0]).and_then(|()| fs::create_dir_all(large[0].join("a/b"))).unwrap();
+        let mut kept = KeptWalk::new(walker(), Watches::with_limit(2).unwrap());
+        for _ in 0..2 {
+            assert!(kept.find(&large, Depth::Names).is_none());
+            assert!(kept.find(&small, Depth::Names).is_some());
         }
     }
 

@@ -37,9 +37,11 @@ pub(super) struct Watches {
     /// A folder has several paths if it is mounted twice.
     paths: HashMap<WatchDescriptor, Vec<PathBuf>>,
     current: HashSet<OsString>,
-    /// The device and inode of each tree's top, above which nothing is watched.
-    tops: HashMap<PathBuf, Option<(u64, u64)>>,
-    limit: usize,
+    /// What was at each tree's top at the last flush.
+    tops: HashMap<PathBuf, Option<Identity>>,
+    /// The folders above those, which are watched only for their own moves.
+    above: HashSet<WatchDescriptor>,
+    pub limit: usize,
     /// Whether a folder could not be watched. Nothing may be concluded from these watches then.
     pub has_failed: bool,
 }
@@ -58,6 +60,7 @@ impl Watches {
             paths: HashMap::new(),
             current: HashSet::new(),
             tops: HashMap::new(),
+            above: HashSet::new(),
             limit,
             has_failed: false,
         })
@@ -66,6 +69,11 @@ impl Watches {
     /// Whether the folder at `path` is as it was when it was [confirmed](Self::confirm).
     pub fn is_current(&self, path: &Path) -> bool {
         self.current.contains(path.as_os_str())
+    }
+
+    /// Whether `path` is a top that was no folder. A flush notices when it has become one.
+    pub fn is_bare_top(&self, path: &Path) -> bool {
+        self.tops.get(path).is_some_and(|top| !top.is_some_and(|it| it.is_folder))
     }
 
     /// Watches the folder at the real `path`, which must be listed only afterwards.
@@ -78,7 +86,9 @@ impl Watches {
             | Events::IN_ATTRIB;
         if self.paths.len() == self.limit && !self.has_failed {
             // These folders may have left the tree.
-            for (watch, _) in self.paths.extract_if(|_, paths| paths.is_empty()) {
+            let is_idle =
+                |watch: &_, paths: &mut Vec<_>| paths.is_empty() && !self.above.contains(watch);
+            for (watch, _) in self.paths.extract_if(is_idle) {
                 let _ = self.inotify.rm_watch(watch);
             }
         }
@@ -102,7 +112,9 @@ impl Watches {
 
     /// Reads all pending events, before a walk of `tops`.
     pub fn flush(&mut self, tops: &[PathBuf]) -> Changes {
-        let mut is_unknown = self.have_mounts_changed();
+        // In this order, so that any move after the look at a top leaves an event for the next flush.
+        let (mut is_unknown, changed) = (self.have_mounts_changed(), self.read());
+        tops.iter().for_each(|top| self.watch_above(top));
         for (top, was) in &mut self.tops {
             let now = identity(top);
             is_unknown |= std::mem::replace(was, now) != now;
@@ -110,12 +122,25 @@ impl Watches {
         for top in tops {
             self.tops.entry(top.clone()).or_insert_with(|| identity(top));
         }
-        match self.read().filter(|_| !is_unknown) {
+        match changed.filter(|_| !is_unknown) {
             Some(folders) => Changes::In(folders),
             None => {
                 self.current.clear();
                 self.paths.values_mut().for_each(Vec::clear);
                 Changes::Anywhere
+            }
+        }
+    }
+
+    /// If one of the folders above `top` were away during a walk, that would be of another tree.
+    fn watch_above(&mut self, top: &Path) {
+        let events = Events::IN_MOVE_SELF | Events::from_bits_retain(nix::libc::IN_MASK_ADD);
+        for folder in top.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
+            match self.inotify.add_watch(folder, events) {
+                Ok(watch) => _ = self.above.insert(watch),
+                // One that cannot be read is somebody else's, like `/home`.
+                Err(Errno::EACCES | Errno::ENOENT | Errno::ENOTDIR) => {}
+                Err(_) => self.has_failed = true,
             }
         }
     }
@@ -146,6 +171,7 @@ impl Watches {
                 }
                 if event.mask.contains(Events::IN_IGNORED) {
                     self.paths.remove(&event.wd);
+                    self.above.remove(&event.wd);
                 }
             }
         }
@@ -158,6 +184,14 @@ impl Watches {
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    fs::symlink_metadata(path).ok().map(|it| (it.dev(), it.ino()))
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Identity {
+    inode: (u64, u64),
+    /// A new folder can have the number of a file that is gone.
+    is_folder: bool,
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    let status = fs::symlink_metadata(path).ok()?;
+    Some(Identity { inode: (status.dev(), status.ino()), is_folder: status.is_dir() })
 }
