@@ -48,6 +48,16 @@ def test_the_wheel_needs_nothing_else(root):
     assert max(map(int, versions)) <= 17
 
 
+def test_the_program_works_on_the_oldest_glibc(root):
+    sbx = STAGE / "sbx-on-old-glibc"
+    assert "sysroot/lib64/libc.so.6" in host("env", "LD_TRACE_LOADED_OBJECTS=1", sbx)
+    assert " 0 violated, 0 inconclusive" in host(sbx, "verify")
+    keep = [sbx, "run", "--session", "old", "--keep", "-c"]
+    host(*keep, "export WORD=kept; sleep 600 > /dev/null 2>&1 &")
+    assert host(*keep, "echo $WORD") == "kept\n"
+    host(sbx, "stop", "old")
+
+
 def test_the_npm_package_needs_nothing_else(root):
     (root / "package.json").write_text("{}")
     host("npm", "install", "--offline", "--ignore-scripts", NPM)

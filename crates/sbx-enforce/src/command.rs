@@ -10,12 +10,13 @@ use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::SigSet;
-use nix::unistd::{Pid, getpid, setpgid, setsid, tcsetpgrp};
+use nix::unistd::{Pid, setpgid, setsid, tcsetpgrp};
 use rustix::event::PollFlags;
 use rustix::fs::{FileType, MemfdFlags, fstat, makedev, memfd_create};
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::chdir;
 use sbx_plan::{Program, Terminal};
+use sbx_sys::getpid;
 
 use crate::audit::counters;
 use crate::channel::Channel;

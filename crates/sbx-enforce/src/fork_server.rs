@@ -16,10 +16,11 @@ use std::os::fd::OwnedFd;
 
 use nix::sched::CloneFlags;
 use nix::sys::prctl::{set_child_subreaper, set_dumpable};
-use nix::unistd::{getpid, setsid};
+use nix::unistd::setsid;
 use rustix::io::Errno;
 use rustix::process::WaitOptions;
 use sbx_plan::{Program, Terminal};
+use sbx_sys::getpid;
 
 use crate::channel::Channel;
 use crate::command;

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{Pid, getpgid, getpgrp, getpid};
+use nix::unistd::{Pid, getpgid, getpgrp};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, WaitOptions, pidfd_send_signal};
+use sbx_sys::getpid;
 
 use crate::process::{REAP_BATCH, Reaped, pidfd_open, wait};
 use crate::procfs::{PROC, children, descendants, is_descendant};

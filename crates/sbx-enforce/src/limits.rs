@@ -46,7 +46,7 @@ impl Meter {
     fn measure(&self, backend: &dyn Backend) -> Option<Exceeded> {
         let proc = Path::new(PROC);
         let enough = self.limits.processes.map_or(usize::MAX, |limit| limit as usize);
-        let found = first_descendants(proc, rustix::process::getpid().as_raw_pid(), enough);
+        let found = first_descendants(proc, sbx_sys::getpid().as_raw(), enough);
         if found.len() > enough {
             return Some(Exceeded::Processes);
         }

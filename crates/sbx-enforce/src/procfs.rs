@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use nix::unistd::getpid;
+use sbx_sys::getpid;
 
 /// The `/proc` that lists the run's processes: the host's for a broker, and otherwise init's own.
 pub(crate) const PROC: &str = "/proc";

@@ -5,13 +5,14 @@ use std::convert::Infallible;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 
-use nix::sys::signal::{SigSet, Signal, killpg, raise};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::waitpid;
-use nix::unistd::{getpid, setpgid, tcsetpgrp};
+use nix::unistd::{setpgid, tcsetpgrp};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::{WaitOptions, ioctl_tiocsctty, wait};
 use rustix::pty::{ptsname, unlockpt};
+use sbx_sys::getpid;
 
 use crate::channel::Channel;
 
@@ -67,7 +68,7 @@ pub(crate) fn lead(
     let signal = status.terminating_signal();
     if let Some(signal) = signal.and_then(|it| Signal::try_from(it).ok()) {
         let _ = sbx_sys::restore_default(signal);
-        let _ = raise(signal).and_then(|()| SigSet::from(signal).thread_unblock());
+        let _ = kill(getpid(), signal).and_then(|()| SigSet::from(signal).thread_unblock());
     }
     std::process::exit(status.exit_status().or(signal.map(|it| 128 + it)).unwrap_or(125))
 }

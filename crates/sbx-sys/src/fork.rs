@@ -30,6 +30,12 @@ pub fn is_single_threaded() -> bool {
     }
 }
 
+/// The id of this process, from the kernel. Before version 2.25, glibc would answer a child of
+/// [`fork`] from its cache, with the parent's id.
+pub fn getpid() -> Pid {
+    Pid::from_raw(rustix::process::getpid().as_raw_pid())
+}
+
 /// Runs `child` in a copy of this process, which exits with the status that it returns.
 ///
 /// # Errors

@@ -17,7 +17,7 @@ mod socket;
 mod spawn;
 
 pub use early::{is_in_executable, is_privileged_exec};
-pub use fork::{fork, fork_detached, is_single_threaded};
+pub use fork::{fork, fork_detached, getpid, is_single_threaded};
 pub use ipc::SystemV;
 pub use kernel::{
     bring_loopback_up, close_on_exec_from, has_seccomp, inherited, reported_landlock_abi,

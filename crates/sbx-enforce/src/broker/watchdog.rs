@@ -5,7 +5,8 @@ use std::io;
 use nix::sys::prctl::{set_child_subreaper, set_name};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::Pid;
+use sbx_sys::getpid;
 
 use super::resources::ResourceLog;
 use crate::kill::kill_descendants;

@@ -26,12 +26,13 @@ use std::sync::Arc;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, getpid};
+use nix::unistd::Pid;
 use rustix::fs::{Mode, mkdir};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{WaitOptions, chdir, chroot, pivot_root};
 use sbx_plan::{Network, Plan, Protection, Setup};
+use sbx_sys::getpid;
 
 use self::monitor::Monitor;
 use self::monitor::nested::{Launched, Launcher};

@@ -159,7 +159,7 @@ fn is_deserted(listener: &Listener) -> bool {
 
 /// Whether this process may use `pidfd_getfd`, which default containers refuse.
 pub(crate) fn can_borrow() -> bool {
-    borrow(Pid::this().as_raw(), std::io::stdin().as_raw_fd()).is_ok()
+    borrow(sbx_sys::getpid().as_raw(), std::io::stdin().as_raw_fd()).is_ok()
 }
 
 pub(crate) fn borrow(thread: i32, fd: RawFd) -> Result<OwnedFd> {

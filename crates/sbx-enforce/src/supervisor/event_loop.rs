@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::SignalFd;
-use nix::unistd::getpid;
 use rustix::process::WaitOptions;
 use sbx_plan::{Exceeded, Setup};
+use sbx_sys::getpid;
 
 use super::job::Job;
 use super::kept::Kept;

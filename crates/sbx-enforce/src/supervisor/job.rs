@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{getpid, tcsetpgrp};
+use nix::unistd::tcsetpgrp;
 use rustix::io::Errno;
 use sbx_plan::{AccessRequest, AuditEvent, Ending, Outcome, Terminal, Usage};
+use sbx_sys::getpid;
 
 use super::shared::{Ready, Shared};
 use crate::audit::counters::Counts;

@@ -9,7 +9,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::Pid;
+use sbx_sys::getpid;
 
 use super::job::{End, Job};
 use super::shared::{Ready, Shared};

@@ -173,7 +173,10 @@ impl Daemon {
             Handles { stdio: [null.as_fd(); 3], run_lock: null.as_fd(), cgroup: None, extra: None },
         )?;
 
-        let entry = Entry { pid: std::process::id(), ..config.entry.clone() };
+        let entry = Entry {
+            pid: rustix::process::getpid().as_raw_pid().unsigned_abs(),
+            ..config.entry.clone()
+        };
         Host::current().state().save(&files.file("json"), &entry)?;
         let listen = || {
             ["sock", shell::ENDING]

@@ -199,7 +199,7 @@ impl Files {
         let terminal = |id| Status::of("/proc".as_ref(), id).map_or(0, |status| status.terminal);
         let device = match terminal(caller.call.thread) {
             0 => return Err(Errno::NXIO),
-            same if same == terminal(rustix::process::getpid().as_raw_pid()) => &place.object()?.fd,
+            same if same == terminal(sbx_sys::getpid().as_raw()) => &place.object()?.fd,
             other => {
                 let path = format!("/dev/pts/{}", rustix::fs::minor(other.cast_unsigned().into()));
                 self.own_terminals.get(&PathBuf::from(path)).ok_or(Errno::NXIO)?
