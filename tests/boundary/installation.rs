@@ -1,11 +1,12 @@
 //! sbx's own programs. `tests/libraries` tests the packages that carry them.
 
-use sbx_tests::{Run, Scratch, binary};
+use sbx_tests::{Run, SECRET, Scratch, binary};
 
 #[test]
 fn the_second_name_is_the_same_program() {
     let s = Scratch::plain();
     s.host("sbx-sandbox run --no-gate -- cat .env").ok().says("--unmask").keeps_secrets();
+    s.host("cat .env").ok().says(SECRET);
     s.host("sbx-sandbox check -c 'sbx-sandbox run -c \"git reset --hard\"'").exits(1).says("C2.1");
     s.command("cp").arg(binary("sbx-sandbox")).arg("../alone").run().ok();
     s.host("../alone run -- true").refuses("install both again");
