@@ -121,3 +121,15 @@ fn a_folder_that_takes_the_place_of_a_known_one_is_judged_anew() {
     s.host("mv open old && mv hidden open && cat open/file").says(sbx_tests::SECRET);
     run.finish().exits(1).keeps_secrets();
 }
+
+#[test]
+fn a_descriptor_for_reading_sets_no_times_of_a_read_only_file() {
+    let s = Scratch::plain();
+    s.write(".mcp.json", "{}");
+    // For `-`, touch calls `futimens` on its standard output.
+    for file in [".mcp.json", "../outside/file"] {
+        s.denies_with(&["--read", "../outside"], &format!("touch -d @1000 - 1< {file}"));
+        s.host(&format!("stat -c %Y {file}")).prints("1000");
+    }
+    s.run("touch -d @1000 - > own && stat -c %Y own").prints("1000");
+}
