@@ -1,6 +1,6 @@
 //! `--memory` and `--max-procs`, with small loads. Bombs and hogs are in `vm-tests/`.
 
-use sbx_tests::{Run, Scratch};
+use sbx_tests::{Outcome, Run, Scratch};
 
 #[test]
 fn memory_counts_for_the_whole_tree() {
@@ -23,6 +23,25 @@ fn processes_are_counted() {
     let limited = s.run_with(&["--max-procs", "6"], twelve).never_says("all\n");
     assert_ne!(limited.code, Some(0));
     s.run_with(&["--max-procs", "20"], twelve).prints("all");
+}
+
+#[test]
+fn a_run_that_only_sbx_counts_cannot_outrank_it() {
+    let s = Scratch::plain();
+    let unconfined = s.host("nice").ok().stdout;
+    s.run("nice").prints(unconfined.trim());
+    s.run_with(&["--memory", "1G"], "nice").prints(unconfined.trim());
+    // A kept sandbox has neither a cgroup nor the kernel's limit.
+    let kept = ["--keep", "--session", "counted", "--max-procs", "20"];
+    s.run_with(&kept, "nice; nice -n -5 nice").prints("19\n19");
+}
+
+#[test]
+fn the_kernel_kills_a_brokered_run_before_its_broker() {
+    let (s, read) = (Scratch::plain(), "cat /proc/self/oom_score_adj");
+    let score = |output: Outcome| output.ok().stdout.trim().parse::<i32>().unwrap();
+    let outside = score(s.host(read));
+    assert_eq!(score(s.run_with(&["--backend", "broker"], read)), (outside + 100).min(1000));
 }
 
 #[test]

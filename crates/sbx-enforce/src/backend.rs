@@ -55,6 +55,12 @@ pub(crate) trait Backend {
         Ok(true)
     }
 
+    /// Has the kernel refuse a fork to the descendants of `first` once they are `count`. Returns whether
+    /// it will.
+    fn limit_processes(&self, _first: Pid, _count: u32) -> bool {
+        false
+    }
+
     /// Brings the journals up to date as a run of a kept sandbox ends, so that nothing which the user
     /// writes afterwards counts as the run's.
     fn settle(&self) {}

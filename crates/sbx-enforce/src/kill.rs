@@ -9,8 +9,8 @@ use rustix::io::Errno;
 use rustix::process::{PidfdFlags, WaitOptions, pidfd_send_signal};
 use sbx_sys::getpid;
 
-use crate::process::{REAP_BATCH, Reaped, pidfd_open, wait};
-use crate::procfs::{PROC, children, descendants, is_descendant};
+use crate::process::{Reaped, pidfd_open, wait};
+use crate::procfs::{children, descendants, is_descendant};
 
 /// Kills and reaps every descendant of this process, which must be their subreaper.
 ///
@@ -20,25 +20,25 @@ use crate::procfs::{PROC, children, descendants, is_descendant};
 pub(crate) fn kill_descendants() -> Vec<Reaped> {
     let (mut reaped, mut killed) = (Vec::new(), 0);
     for round in 1_u64.. {
-        for _ in 0..killed + REAP_BATCH {
+        // Reaping no more than was killed gets to the first kill soon, however fast a fork bomb is.
+        for _ in 0..=std::mem::take(&mut killed) {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some(ended)) => reaped.push(ended),
                 Ok(None) => break,
                 Err(_) => return reaped,
             }
         }
-        let left = children(PROC.as_ref(), getpid().as_raw());
-        killed = left.len();
         let mut groups = HashSet::from([getpgrp()]);
-        for child in left.into_iter().map(Pid::from_raw) {
+        for child in children(getpid().as_raw()).map(Pid::from_raw) {
             if let Some(group) = getpgid(Some(child)).ok().filter(|it| groups.insert(*it)) {
                 let _ = killpg(group, Signal::SIGKILL);
             }
             let _ = kill(child, Signal::SIGKILL);
+            killed += 1;
         }
         // A tracer can hold its own parent at the exit, and so never be orphaned.
         if round % 16 == 0 {
-            descendants(PROC.as_ref()).into_iter().for_each(kill_descendant);
+            descendants().into_iter().for_each(kill_descendant);
         }
         std::thread::sleep(Duration::from_micros(200));
     }

@@ -4,12 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use nix::unistd::Pid;
+use rustix::time::{ClockId, clock_gettime};
 use sbx_plan::{Exceeded, Limits, MountKind, Plan};
 
 use crate::backend::Backend;
-use crate::procfs::{PROC, Status, field, first_descendants};
+use crate::error::{Error, Step};
+use crate::process::lower_priority;
+use crate::procfs::{PROC, Status, field, first_descendants, threads};
 
-/// The time between two measurements, unless one takes longer than that.
+/// The time between two measurements, unless one needs a processor for longer than that.
 const INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Meter {
@@ -27,6 +31,19 @@ impl Meter {
         (plan.limits != Limits::default()).then_some(meter)
     }
 
+    /// Keeps the descendants of `first`, which has not forked yet, from outgrowing the count.
+    ///
+    /// If the kernel will not refuse their forks, they get the lowest priority. As one process among
+    /// equals, init would get less of the processors with each fork, and might never finish counting.
+    pub fn restrain(&self, backend: &dyn Backend, first: Pid) -> Result<(), Error> {
+        match self.limits.processes {
+            Some(count) if !backend.limit_processes(first, count) => {
+                lower_priority(first.as_raw()).step("lower the command's priority")
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The time until the next measurement.
     pub fn rest(&self) -> Duration {
         self.next.saturating_duration_since(Instant::now())
@@ -34,23 +51,23 @@ impl Meter {
 
     /// Measures if that is due, and returns the limit that has been passed.
     pub fn check(&mut self, backend: &dyn Backend) -> Option<Exceeded> {
-        let start = Instant::now();
-        if start < self.next {
+        if Instant::now() < self.next {
             return None;
         }
+        // Time spent waiting for a processor earns no rest: a fork bomb causes just that.
+        let start = processor_time();
         let exceeded = self.measure(backend);
-        self.next = Instant::now() + INTERVAL.max(start.elapsed());
+        self.next = Instant::now() + INTERVAL.max(processor_time() - start);
         exceeded
     }
 
     fn measure(&self, backend: &dyn Backend) -> Option<Exceeded> {
-        let proc = Path::new(PROC);
         let enough = self.limits.processes.map_or(usize::MAX, |limit| limit as usize);
-        let found = first_descendants(proc, sbx_sys::getpid().as_raw(), enough);
+        let found = first_descendants(sbx_sys::getpid().as_raw(), enough);
         if found.len() > enough {
             return Some(Exceeded::Processes);
         }
-        let all: Vec<_> = found.into_iter().filter_map(|it| living(proc, it)).collect();
+        let all: Vec<_> = found.into_iter().filter_map(living).collect();
         let threads: u32 = all.iter().map(|(_, status)| status.threads).sum();
         if self.limits.processes.is_some_and(|limit| threads > limit) {
             return Some(Exceeded::Processes);
@@ -60,7 +77,7 @@ impl Meter {
         let resident = |status: &Status| status.resident_pages * rustix::param::page_size() as u64;
         // Resident sizes are cheap to read, but count shared and cached pages too.
         let rough: u64 = all.iter().map(|(_, status)| resident(status)).sum();
-        let exact = || all.iter().map(|(pid, it)| share(proc, *pid).unwrap_or(resident(it))).sum();
+        let exact = || all.iter().map(|(pid, it)| share(*pid).unwrap_or(resident(it))).sum();
         let is_over = |used: u64| files + used > limit;
         (is_over(rough) && is_over(exact())).then_some(Exceeded::Memory)
     }
@@ -71,20 +88,24 @@ impl Meter {
     }
 }
 
+/// How long this thread has run.
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 /// A thread of the process that has its memory, which the first need not once it has exited.
-fn living(proc: &Path, pid: i32) -> Option<(i32, Status)> {
-    let first = Status::of(proc, pid)?;
+fn living(pid: i32) -> Option<(i32, Status)> {
+    let first = Status::of(pid)?;
     if first.resident_pages > 0 || first.threads < 2 {
         return Some((pid, first));
     }
-    let threads = fs::read_dir(proc.join(format!("{pid}/task"))).ok()?.flatten();
-    let ids = threads.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    ids.filter_map(|id| Some((id, Status::of(proc, id)?))).find(|(_, it)| it.resident_pages > 0)
+    let mut all = threads(pid).filter_map(|id| Some((id, Status::of(id)?)));
+    all.find(|(_, it)| it.resident_pages > 0)
 }
 
 /// A process's share, in bytes, of the pages that the kernel cannot simply drop.
-fn share(proc: &Path, pid: i32) -> Option<u64> {
-    let sums = fs::read(proc.join(format!("{pid}/smaps_rollup"))).ok()?;
+fn share(pid: i32) -> Option<u64> {
+    let sums = fs::read(format!("{PROC}/{pid}/smaps_rollup")).ok()?;
     let kib =
         ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"].map(|it| field(&sums, it)?.parse::<u64>().ok());
     Some(kib.into_iter().sum::<Option<u64>>()? << 10)

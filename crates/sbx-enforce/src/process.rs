@@ -3,6 +3,7 @@
 
 use std::os::fd::OwnedFd;
 use std::time::Duration;
+use std::{fs, io};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -54,6 +55,19 @@ pub(crate) fn pidfd_open(id: i32, flags: PidfdFlags) -> Result<OwnedFd> {
 pub(crate) fn limit_processes(id: i32, count: u64) -> Result<()> {
     let limit = Rlimit { current: Some(count), maximum: Some(count) };
     process::prlimit(Pid::from_raw(id), Resource::Nproc, limit).map(drop)
+}
+
+/// Gives another process the highest nice value.
+pub(crate) fn lower_priority(id: i32) -> Result<()> {
+    process::setpriority_process(Pid::from_raw(id), 19)
+}
+
+/// Has the kernel, once memory runs out, kill this process and its descendants before any of sbx's.
+pub(crate) fn raise_oom_score() -> io::Result<()> {
+    const SCORE: &str = "/proc/self/oom_score_adj";
+    let inherited: i32 = fs::read_to_string(SCORE)?.trim().parse().map_err(io::Error::other)?;
+    // That counts as a tenth of all memory.
+    fs::write(SCORE, (inherited + 100).min(1000).to_string())
 }
 
 /// Lets this process hold descriptors for all of a run. The command must have been forked, and keeps its limit.

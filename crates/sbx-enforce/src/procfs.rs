@@ -1,7 +1,9 @@
 //! What `/proc` says of the processes of a run.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use sbx_sys::getpid;
 
@@ -14,45 +16,54 @@ pub const LIST_BATCH: usize = 1024;
 /// Whether a process or thread descends from this process.
 pub(crate) fn is_descendant(id: i32) -> bool {
     let own = getpid().as_raw();
-    let parent = |id: &i32| Some(Status::of(PROC.as_ref(), *id)?.parent);
+    let parent = |id: &i32| Some(Status::of(*id)?.parent);
     // If an ancestor dies on the way up, its children have been adopted by the next try.
     (0..3).any(|_| std::iter::successors(parent(&id), parent).take(1 << 16).any(|it| it == own))
 }
 
 /// The descendants of this process. Those that fork meanwhile may be missed.
-pub(crate) fn descendants(proc: &Path) -> Vec<i32> {
-    first_descendants(proc, getpid().as_raw(), usize::MAX)
+pub(crate) fn descendants() -> Vec<i32> {
+    first_descendants(getpid().as_raw(), usize::MAX)
 }
 
-/// The processes below `ancestor`: all of them, or else the first [`LIST_BATCH`] or so.
-pub(crate) fn some_descendants(proc: &Path, ancestor: i32) -> Vec<i32> {
-    first_descendants(proc, ancestor, LIST_BATCH)
+/// The processes below `ancestor`: all of them, or else one more than [`LIST_BATCH`].
+pub(crate) fn some_descendants(ancestor: i32) -> Vec<i32> {
+    first_descendants(ancestor, LIST_BATCH)
 }
 
-/// Stops once it has more than `enough`.
-pub(crate) fn first_descendants(proc: &Path, ancestor: i32, enough: usize) -> Vec<i32> {
-    let mut all = children(proc, ancestor);
+/// Stops once it has more than `enough`, so that a fork bomb takes no longer to list than that.
+pub(crate) fn first_descendants(ancestor: i32, enough: usize) -> Vec<i32> {
+    let most = enough.saturating_add(1);
+    let mut all: Vec<_> = children(ancestor).take(most).collect();
     let mut next = 0;
-    while let Some(parent) = all.get(next).copied().filter(|_| all.len() <= enough) {
-        all.extend(children(proc, parent));
+    while let Some(parent) = all.get(next).copied().filter(|_| all.len() < most) {
+        all.extend(children(parent).take(most - all.len()));
         next += 1;
     }
     all
 }
 
-pub(crate) fn children(proc: &Path, parent: i32) -> Vec<i32> {
-    let numbers_in = |folder: &Path| {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok())
-    };
-    if !proc.join("thread-self/children").exists() {
-        let is_child = |pid: &i32| Status::of(proc, *pid).is_some_and(|it| it.parent == parent);
-        return numbers_in(proc).filter(is_child).collect();
+/// The children of `parent`, which are read as they are needed.
+pub(crate) fn children(parent: i32) -> Box<dyn Iterator<Item = i32>> {
+    static HAS_LISTS: LazyLock<bool> =
+        LazyLock::new(|| Path::new(PROC).join("thread-self/children").exists());
+    if !*HAS_LISTS {
+        let is_child = move |pid: &i32| Status::of(*pid).is_some_and(|it| it.parent == parent);
+        return Box::new(ids_in(PROC.into()).filter(is_child));
     }
-    let threads = proc.join(format!("{parent}/task"));
-    let lists = numbers_in(&threads)
-        .filter_map(|thread| fs::read_to_string(threads.join(format!("{thread}/children"))).ok());
-    lists.collect::<Vec<_>>().join(" ").split_whitespace().flat_map(str::parse).collect()
+    let list = move |thread| File::open(format!("{PROC}/{parent}/task/{thread}/children")).ok();
+    let words = |list| BufReader::new(list).split(b' ').map_while(Result::ok);
+    let words = threads(parent).filter_map(list).flat_map(words);
+    Box::new(words.filter_map(|word| str::from_utf8(&word).ok()?.parse().ok()))
+}
+
+pub(crate) fn threads(pid: i32) -> impl Iterator<Item = i32> {
+    ids_in(format!("{PROC}/{pid}/task"))
+}
+
+fn ids_in(folder: String) -> impl Iterator<Item = i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// Fields of `/proc/PID/stat`.
@@ -71,8 +82,17 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    pub fn of(proc: &Path, pid: i32) -> Option<Self> {
-        let line = fs::read(proc.join(format!("{pid}/stat"))).ok()?;
+    pub fn of(pid: i32) -> Option<Self> {
+        Self::read(&format!("{PROC}/{pid}/stat"))
+    }
+
+    /// The same, with the times of that thread alone.
+    pub fn of_thread(id: i32) -> Option<Self> {
+        Self::read(&format!("{PROC}/{id}/task/{id}/stat"))
+    }
+
+    fn read(path: &str) -> Option<Self> {
+        let line = fs::read(path).ok()?;
         // The name before them may hold anything, brackets and spaces included.
         let fields = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
         let fields: Vec<_> = fields.split_whitespace().collect();

@@ -27,7 +27,7 @@ impl AuditLog {
     pub fn add(&self, event: AuditEvent) {
         let mut state = self.lock();
         if !state.runs.is_empty() {
-            let parent = |id: &i32| Some(Status::of("/proc".as_ref(), *id)?.parent);
+            let parent = |id: &i32| Some(Status::of(*id)?.parent);
             let mut line = std::iter::successors(Some(state.author), parent).take(256);
             line.find_map(|id| state.runs.get(&id)).inspect(|run| run.add(event));
         } else if state.list.len() < MAX_EVENTS && state.seen.insert(event.clone()) {

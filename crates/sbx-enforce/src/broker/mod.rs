@@ -54,7 +54,7 @@ use crate::message::{InitConfig, LaunchRequest};
 use crate::notify::caller;
 use crate::notify::stop::StopSwitch;
 use crate::privileges::drop_privileges;
-use crate::process::{Reaped, raise_descriptor_limit};
+use crate::process::{Reaped, raise_descriptor_limit, raise_oom_score};
 use crate::procfs::is_descendant;
 use crate::{fork_server, init};
 
@@ -203,6 +203,9 @@ fn confine(broker: &Channel, features: Features) -> Result<(), Error> {
     set_dumpable(true)
         .and_then(|()| set_pdeathsig(Signal::SIGKILL))
         .step("let the broker read the command")?;
+    // The broker and its watchdog are larger than a shell, and nothing would end a run that outlived both.
+    // Some containers have a read-only `/proc`.
+    let _ = raise_oom_score();
     let listener = Listener::install(&calls::filter(features)?).map_err(|cause| {
         Error::NoBroker(match cause.raw_os_error() {
             Some(libc::EBUSY) => NESTED.into(),

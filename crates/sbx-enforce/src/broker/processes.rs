@@ -1,7 +1,5 @@
 //! Calls that name another process. The name is in a register, so the kernel may proceed.
 
-use std::path::Path;
-
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rustix::io::{Errno, Result};
@@ -10,14 +8,10 @@ use crate::notify::caller::Caller;
 use crate::notify::reply::{DONE, Reply};
 use crate::procfs::{Status, descendants, is_descendant};
 
-fn proc() -> &'static Path {
-    Path::new("/proc")
-}
-
 /// Whether a process group belongs to the run. No process of the run can join any other.
 fn is_own_group(group: i32) -> bool {
-    let is_member = |pid: i32| Status::of(proc(), pid).is_some_and(|it| it.group == group);
-    is_descendant(group) || descendants(proc()).into_iter().any(is_member)
+    let is_member = |pid: i32| Status::of(pid).is_some_and(|it| it.group == group);
+    is_descendant(group) || descendants().into_iter().any(is_member)
 }
 
 fn proceed_if(is_own: bool) -> Result<Reply> {
@@ -56,7 +50,7 @@ pub(super) fn signal(caller: &Caller, id: i32, signal: i32) -> Result<Reply> {
     let signal =
         (signal != 0).then(|| Signal::try_from(signal)).transpose().or(Err(Errno::INVAL))?;
     let sender = caller.process()?;
-    let others = descendants(proc()).into_iter().filter(|pid| *pid != sender);
+    let others = descendants().into_iter().filter(|pid| *pid != sender);
     let reached = others.filter(|pid| kill(Pid::from_raw(*pid), signal).is_ok()).count();
     if reached > 0 { Ok(DONE) } else { Err(Errno::SRCH) }
 }

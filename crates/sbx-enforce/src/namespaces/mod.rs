@@ -163,12 +163,6 @@ impl Backend for Namespaces {
             )?;
             self.monitor.get_or_init(|| monitor);
         }
-        if let (Some(count), None, false) = (plan.limits.processes, cgroup, setup.kept) {
-            // The kernel counts per user namespace, init's threads included, and exempts root.
-            let own = [true, setup.porter, has_monitor, setup.mediates].map(u64::from);
-            let _ =
-                limit_processes(process.pid.as_raw(), u64::from(count) + own.iter().sum::<u64>());
-        }
         Ok(Confined { process, guards, journals })
     }
 
@@ -197,6 +191,15 @@ impl Backend for Namespaces {
         let observer = explain.then(|| Observer::new(setup, plan, audit.clone())).transpose()?;
         monitor.add(listener.into(), observer);
         Ok(true)
+    }
+
+    fn limit_processes(&self, first: Pid, count: u32) -> bool {
+        let Setup { porter, mediates, kept, run_as, .. } = self.config.setup;
+        // The kernel counts per user namespace, init's threads included, and exempts root.
+        let own = [true, porter, self.monitor.get().is_some(), mediates].map(u64::from);
+        let count = u64::from(count) + own.iter().sum::<u64>();
+        let is_root = run_as.is_none() && rustix::process::getuid().is_root();
+        !kept && limit_processes(first.as_raw(), count).is_ok() && !is_root
     }
 
     fn settle(&self) {

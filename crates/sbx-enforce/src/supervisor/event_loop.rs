@@ -45,11 +45,12 @@ impl<'a> Supervisor<'a> {
         let mut shared = Shared { parent, backend, guards, journals, mediates, audit, counters };
         let unobserved =
             !setup.kept && shared.watch(&process, &request, setup.explain, &shared.audit)?;
+        let has_cgroup = !setup.kept && request.extra.is_some();
+        let meter = Meter::of(&request.plan).filter(|_| !has_cgroup);
+        meter.iter().try_for_each(|meter| meter.restrain(backend, process.pid))?;
         shared.counters =
             process.release(&request, backend.view())?.into_iter().map(File::from).collect();
         parent.send(&Event::Ready, &[]).step("reach the parent")?;
-        let has_cgroup = !setup.kept && request.extra.is_some();
-        let meter = Meter::of(&request.plan).filter(|_| !has_cgroup);
         let (jobs, kept) = if setup.kept {
             (Vec::new(), Some(Kept::new(process)))
         } else {

@@ -19,7 +19,7 @@ use crate::error::Error;
 use crate::journals::{Journals, RunLock};
 use crate::message::{Event, GRACE, LaunchRequest, Request};
 use crate::process::{Reaped, ending_of};
-use crate::procfs::{PROC, some_descendants};
+use crate::procfs::some_descendants;
 
 pub(super) struct Job {
     /// Until the process that asked for the run hangs up.
@@ -144,7 +144,7 @@ impl Job {
             return Ok((is_late || is_gone).then_some(End::Stopped));
         }
         if is_late && !self.has_ended {
-            outcome.timed_out = Some(some_descendants(PROC.as_ref(), self.reaper).len());
+            outcome.timed_out = Some(some_descendants(self.reaper).len());
             self.stop(Signal::SIGTERM as i32);
         }
         Ok(self.has_ended.then_some(End::Exited))

@@ -4,7 +4,6 @@
 //! would. Init kills whatever is not below a runner.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -21,7 +20,7 @@ use crate::command::CommandProcess;
 use crate::error::{Error, Step};
 use crate::message::{Event, LaunchRequest, Request};
 use crate::process::{REAP_BATCH, reap};
-use crate::procfs::{PROC, Status, children, some_descendants};
+use crate::procfs::{Status, children, some_descendants};
 
 /// How long killing a run may take. After that, the whole sandbox is ended.
 const KILL_TIME: Duration = Duration::from_secs(2);
@@ -57,7 +56,7 @@ impl Kept {
 
     /// Fails if the fork server has gone.
     pub fn check(&self, ready: &Ready, sigchld: bool) -> Result<(), Error> {
-        let status = || Status::of(PROC.as_ref(), self.fork_server.pid.as_raw());
+        let status = || Status::of(self.fork_server.pid.as_raw());
         if ready.has(&self.fork_server.channel) || (sigchld && status().is_none_or(|it| it.is_dead))
         {
             let cause = "a run has killed the process that starts commands";
@@ -99,8 +98,7 @@ impl Kept {
         self.kill_strays(shared)?;
         shared.audit.divert(job.reaper, None);
         shared.guards.lock().maintain(shared.parent, &shared.journals, &mut [&mut job.run_lock])?;
-        let lingers =
-            self.has_runner(job) && !some_descendants(PROC.as_ref(), job.reaper).is_empty();
+        let lingers = self.has_runner(job) && !some_descendants(job.reaper).is_empty();
         // A fork during that look is missed. What was not seen must not live on unswept.
         if !lingers {
             self.kill(shared, job)?;
@@ -137,7 +135,7 @@ impl Kept {
     fn kill(&self, shared: &Shared<'_>, job: &Job) -> Result<(), Error> {
         let start = Instant::now();
         while job.reports.is_some() && self.has_runner(job) {
-            for pid in some_descendants(PROC.as_ref(), job.reaper) {
+            for pid in some_descendants(job.reaper) {
                 shared.backend.kill(pid, self.fork_server.pid);
             }
             // The run may have stopped it.
@@ -150,17 +148,17 @@ impl Kept {
 
     /// A runner ends by itself as soon as it has no descendant.
     fn has_runner(&self, job: &Job) -> bool {
-        let status = Status::of(PROC.as_ref(), job.reaper);
+        let status = Status::of(job.reaper);
         status.is_some_and(|it| it.parent == self.fork_server.pid.as_raw() && !it.is_dead)
     }
 
     /// Kills what has come to init because its runner was killed.
     fn kill_strays(&self, shared: &Shared<'_>) -> Result<(), Error> {
-        let (proc, spared, start) = (Path::new(PROC), self.fork_server.pid, Instant::now());
+        let (spared, start) = (self.fork_server.pid, Instant::now());
         let mut killed = 0;
         loop {
             reap(killed + REAP_BATCH);
-            let mut strays = children(proc, getpid().as_raw());
+            let mut strays: Vec<_> = children(getpid().as_raw()).collect();
             let adopted = shared.backend.adopted();
             strays.retain(|pid| *pid != spared.as_raw() && !adopted.contains(pid));
             if strays.is_empty() {
@@ -169,7 +167,7 @@ impl Kept {
             check_kill_time(start)?;
             killed = strays.len();
             for stray in strays {
-                let below = some_descendants(proc, stray);
+                let below = some_descendants(stray);
                 [stray].into_iter().chain(below).for_each(|pid| shared.backend.kill(pid, spared));
             }
             std::thread::sleep(Duration::from_micros(200));

@@ -196,7 +196,7 @@ impl Files {
 
     /// Opens the caller's controlling terminal, which need not be the broker's.
     fn open_terminal(&mut self, caller: &Caller, place: &Place, flags: OFlags) -> Result<Reply> {
-        let terminal = |id| Status::of("/proc".as_ref(), id).map_or(0, |status| status.terminal);
+        let terminal = |id| Status::of(id).map_or(0, |status| status.terminal);
         let device = match terminal(caller.call.thread) {
             0 => return Err(Errno::NXIO),
             same if same == terminal(sbx_sys::getpid().as_raw()) => &place.object()?.fd,

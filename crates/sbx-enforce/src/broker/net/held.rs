@@ -83,7 +83,7 @@ pub(super) fn open_sockets() -> HashMap<u64, (i32, RawFd)> {
             Some((socket_in(&fs::read_link(link.path()).ok()?)?, (pid, fd)))
         })
     };
-    descendants("/proc".as_ref()).into_iter().flat_map(of_process).collect()
+    descendants().into_iter().flat_map(of_process).collect()
 }
 
 /// Keeps a datagram socket from ever sending.

@@ -57,7 +57,7 @@ fn has_returned(thread: i32, number: u32, user_time: &mut Option<u64>) -> bool {
     if let Some(Ok(now)) = call.split_whitespace().next().map(str::parse::<i64>) {
         return now != i64::from(number);
     }
-    Status::of(format!("{PROC}/{thread}/task").as_ref(), thread).is_some_and(|it| {
+    Status::of_thread(thread).is_some_and(|it| {
         it.is_dead || it.user_time >= *user_time.get_or_insert(it.user_time) + PROOF_OF_RETURN
     })
 }

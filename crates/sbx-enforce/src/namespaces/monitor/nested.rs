@@ -68,7 +68,7 @@ impl Launcher {
         }
         let (program, input) = (caller.borrow(caller.int(1))?, caller.borrow(caller.int(2))?);
         let (asker, umask) = (pidfd_open(caller.process()?, PidfdFlags::empty())?, caller.umask()?);
-        let session = |id| Status::of(PROC.as_ref(), id).map(|it| it.session);
+        let session = |id| Status::of(id).map(|it| it.session);
         let limits = (0..LIMITS).map(|it| Ok((it, sbx_sys::resource_limit(thread, it)?)));
         let launcher = Spawn {
             program,

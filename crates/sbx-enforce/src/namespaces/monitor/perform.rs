@@ -223,7 +223,7 @@ impl Job<'_> {
         if entry.path != Path::new("/dev/tty") {
             return Ok(entry.path == Path::new("/dev/null"));
         }
-        match [self.caller.call.thread, 1].map(|id| Status::of(PROC.as_ref(), id)) {
+        match [self.caller.call.thread, 1].map(Status::of) {
             [Some(caller), _] if caller.terminal == 0 => Err(Errno::NXIO.into()),
             [Some(caller), Some(init)] => Ok(caller.session == init.session),
             _ => Ok(false),
