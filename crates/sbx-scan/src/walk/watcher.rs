@@ -251,6 +251,18 @@ mod tests {
     }
 
     #[test]
+    fn it_gives_no_answer_below_a_folder_that_the_user_could_move_unseen() {
+        let folder = tempfile::tempdir().unwrap();
+        let tops = [folder.path().canonicalize().unwrap().join("root")];
+        fs::create_dir(&tops[0]).unwrap();
+        for mode in [0o300, 0o700] {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(mode)).unwrap();
+            let found = KeptWalk::new(walker(), Watches::new().unwrap()).find(&tops, Depth::Names);
+            assert_eq!(found.is_some(), fs::read_dir(&folder).is_ok(), "{mode:o}");
+        }
+    }
+
+    #[test]
     fn a_top_that_is_a_file_is_no_gap_and_may_become_a_folder() {
         let folder = tempfile::tempdir().unwrap();
         let tops = [folder.path().canonicalize().unwrap().join("top")];

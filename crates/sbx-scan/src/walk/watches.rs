@@ -114,7 +114,7 @@ impl Watches {
     pub fn flush(&mut self, tops: &[PathBuf]) -> Changes {
         // In this order, so that any move after the look at a top leaves an event for the next flush.
         let (mut is_unknown, changed) = (self.have_mounts_changed(), self.read());
-        tops.iter().for_each(|top| self.watch_above(top));
+        let absent: Vec<_> = tops.iter().filter(|top| !self.watch_above(top)).collect();
         for (top, was) in &mut self.tops {
             let now = identity(top);
             is_unknown |= std::mem::replace(was, now) != now;
@@ -122,6 +122,7 @@ impl Watches {
         for top in tops {
             self.tops.entry(top.clone()).or_insert_with(|| identity(top));
         }
+        self.has_failed |= absent.into_iter().any(|top| self.tops[top].is_some());
         match changed.filter(|_| !is_unknown) {
             Some(folders) => Changes::In(folders),
             None => {
@@ -133,16 +134,22 @@ impl Watches {
     }
 
     /// If one of the folders above `top` were away during a walk, that would be of another tree.
-    fn watch_above(&mut self, top: &Path) {
+    /// Returns whether they are all there.
+    fn watch_above(&mut self, top: &Path) -> bool {
         let events = Events::IN_MOVE_SELF | Events::from_bits_retain(nix::libc::IN_MASK_ADD);
+        let user = rustix::process::geteuid().as_raw();
         for folder in top.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
             match self.inotify.add_watch(folder, events) {
                 Ok(watch) => _ = self.above.insert(watch),
-                // One that cannot be read is somebody else's, like `/home`.
-                Err(Errno::EACCES | Errno::ENOENT | Errno::ENOTDIR) => {}
+                Err(Errno::ENOENT | Errno::ENOTDIR) => return false,
+                // Somebody else's need not be readable, like `/home`.
+                Err(Errno::EACCES) => {
+                    self.has_failed |= fs::metadata(folder).is_ok_and(|it| it.uid() == user);
+                }
                 Err(_) => self.has_failed = true,
             }
         }
+        true
     }
 
     /// The folders that have just ceased to be current, unless others may have too.
