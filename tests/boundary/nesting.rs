@@ -21,6 +21,20 @@ fn sbx_runs_inside_sbx() {
 }
 
 #[test]
+fn a_run_keeps_its_priority_inside_another_sbx() {
+    // No sbx starts inside a broker.
+    if is_brokered() {
+        return;
+    }
+    let s = Scratch::plain();
+    let inner = "SBX_BACKEND=broker XDG_STATE_HOME=$TMPDIR/state";
+    let run = |script: &str| s.run_with(&["--read", binary("").to_str().unwrap()], script);
+    run(&format!("{inner} sbx run -- nice")).prints(s.host("nice").ok().stdout.trim());
+    run(&format!("{inner} nice -n 19 sbx run -- nice")).prints("19");
+    run(&format!("{inner} sbx run --max-procs 20 -- nice")).prints("19");
+}
+
+#[test]
 fn below_another_listener_all_that_is_new_is_quarantined_and_sbx_says_why() {
     let s = Scratch::plain();
     let mut command = s.command("sbx-probe");

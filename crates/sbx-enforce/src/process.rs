@@ -51,18 +51,28 @@ pub(crate) fn pidfd_open(id: i32, flags: PidfdFlags) -> Result<OwnedFd> {
     process::pidfd_open(Pid::from_raw(id).ok_or(Errno::SRCH)?, flags)
 }
 
-/// Sets both values of another process's `RLIMIT_NPROC`.
-pub(crate) fn limit_processes(id: i32, count: u64) -> Result<()> {
-    let limit = Rlimit { current: Some(count), maximum: Some(count) };
-    process::prlimit(Pid::from_raw(id), Resource::Nproc, limit).map(drop)
+/// Sets both values of a child's limit, to no more than the hard limit that it has inherited.
+pub(crate) fn set_limit(id: i32, resource: Resource, value: u64) -> Result<()> {
+    let value = Some(value.min(process::getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    process::prlimit(Pid::from_raw(id), resource, Rlimit { current: value, maximum: value })
+        .map(drop)
 }
 
-/// Gives another process the highest nice value.
+/// The nice value of a process or thread.
+pub(crate) fn nice_of(id: i32) -> Result<i32> {
+    process::getpriority_process(Pid::from_raw(id))
+}
+
+/// Gives a child the highest nice value, for good.
 pub(crate) fn lower_priority(id: i32) -> Result<()> {
+    for resource in [Resource::Nice, Resource::Rtprio] {
+        // These are nearly always 0 already, and an sbx inside sbx may set no other process's limits.
+        let _ = set_limit(id, resource, 0);
+    }
     process::setpriority_process(Pid::from_raw(id), 19)
 }
 
-/// Has the kernel, once memory runs out, kill this process and its descendants before any of sbx's.
+/// Makes this process and its descendants the kernel's first choice to kill when memory runs out.
 pub(crate) fn raise_oom_score() -> io::Result<()> {
     const SCORE: &str = "/proc/self/oom_score_adj";
     let inherited: i32 = fs::read_to_string(SCORE)?.trim().parse().map_err(io::Error::other)?;

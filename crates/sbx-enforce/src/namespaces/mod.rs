@@ -30,6 +30,7 @@ use nix::unistd::Pid;
 use rustix::fs::{Mode, mkdir};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::net::{AddressFamily, SocketType, socket};
+use rustix::process::Resource;
 use rustix::process::{WaitOptions, chdir, chroot, pivot_root};
 use sbx_plan::{Network, Plan, Protection, Setup};
 use sbx_sys::getpid;
@@ -51,7 +52,7 @@ use crate::mediator::Mediator;
 use crate::message::{InitConfig, LaunchRequest};
 use crate::notify::stop::StopSwitch;
 use crate::privileges::drop_privileges;
-use crate::process::{Reaped, limit_processes, raise_descriptor_limit, wait};
+use crate::process::{Reaped, raise_descriptor_limit, set_limit, wait};
 use crate::{fork_server, init, seccomp, socket_factory};
 
 /// Forks init into new user and PID namespaces, and gives it its ids.
@@ -199,7 +200,7 @@ impl Backend for Namespaces {
         let own = [true, porter, self.monitor.get().is_some(), mediates].map(u64::from);
         let count = u64::from(count) + own.iter().sum::<u64>();
         let is_root = run_as.is_none() && rustix::process::getuid().is_root();
-        !kept && limit_processes(first.as_raw(), count).is_ok() && !is_root
+        !kept && set_limit(first.as_raw(), Resource::Nproc, count).is_ok() && !is_root
     }
 
     fn settle(&self) {

@@ -25,7 +25,7 @@ use crate::message::LAUNCHER;
 use crate::notify::caller::Caller;
 use crate::notify::reply::Reply;
 use crate::privileges::drop_privileges;
-use crate::process::pidfd_open;
+use crate::process::{nice_of, pidfd_open};
 use crate::procfs::{PROC, Status, field};
 use crate::seccomp;
 use crate::seccomp::Condition::{IsNot, Points};
@@ -81,8 +81,11 @@ impl Launcher {
             limits: limits.chain([Ok(mark)]).collect::<io::Result<_>>().map_err(errno)?,
         };
         let network = File::open(format!("{PROC}/{thread}/ns/net")).map_err(errno)?;
+        let nice = nice_of(thread)?.max(nice_of(0)?);
 
         let spawn = || {
+            // Like the limits, so that a run cannot shed its priority by way of a launcher.
+            rustix::process::setpriority_process(None, nice)?;
             self.confine_thread(&network).or(Err(Errno::PERM))?;
             rustix::process::umask(umask);
             launcher.start(input).map_err(errno)
