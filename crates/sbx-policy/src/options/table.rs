@@ -302,7 +302,7 @@ options! {
         join: Match("variables", |policy| text(policy.env.fingerprint())),
     }
 
-    /// Whether the command has only a loopback of its own, or the machine's whole network.
+    /// Whether the command reaches only its own loopback servers, or the machine's whole network.
     Net(network: Network) {
         key: "net",
         value: Scalar("`off` or `host`", |text| parse_network(text).map(Setting::Net)),
