@@ -134,18 +134,16 @@ impl Watches {
     }
 
     /// If one of the folders above `top` were away during a walk, that would be of another tree.
-    /// Returns whether they are all there.
+    /// Returns whether they can all be reached.
     fn watch_above(&mut self, top: &Path) -> bool {
         let events = Events::IN_MOVE_SELF | Events::from_bits_retain(nix::libc::IN_MASK_ADD);
-        let user = rustix::process::geteuid().as_raw();
         for folder in top.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
             match self.inotify.add_watch(folder, events) {
                 Ok(watch) => _ = self.above.insert(watch),
                 Err(Errno::ENOENT | Errno::ENOTDIR) => return false,
-                // Somebody else's need not be readable, like `/home`.
-                Err(Errno::EACCES) => {
-                    self.has_failed |= fs::metadata(folder).is_ok_and(|it| it.uid() == user);
-                }
+                Err(Errno::EACCES) if !folder.exists() => return false,
+                // Such a folder need not be readable, like `/home`.
+                Err(Errno::EACCES) if !can_move(folder) => {}
                 Err(_) => self.has_failed = true,
             }
         }
@@ -196,6 +194,16 @@ struct Identity {
     inode: (u64, u64),
     /// A new folder can have the number of a file that is gone.
     is_folder: bool,
+}
+
+/// Whether this user might be able to rename `folder`, now or after a `chmod`.
+fn can_move(folder: &Path) -> bool {
+    let is_own = |it: &fs::Metadata| it.uid() == rustix::process::geteuid().as_raw();
+    let Some(parent) = folder.parent() else { return false };
+    let (Ok(status), Ok(above)) = (fs::metadata(folder), fs::metadata(parent)) else { return true };
+    let is_sticky = above.mode() & nix::libc::S_ISVTX != 0;
+    let is_writable = rustix::fs::access(parent, rustix::fs::Access::WRITE_OK).is_ok();
+    is_own(&above) || (is_writable && (!is_sticky || is_own(&status)))
 }
 
 fn identity(path: &Path) -> Option<Identity> {
