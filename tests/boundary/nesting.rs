@@ -30,7 +30,7 @@ fn a_run_keeps_its_priority_inside_another_sbx() {
     let inner = "SBX_BACKEND=broker XDG_STATE_HOME=$TMPDIR/state";
     let run = |script: &str| s.run_with(&["--read", binary("").to_str().unwrap()], script);
     run(&format!("{inner} sbx run -- nice")).prints(s.host("nice").ok().stdout.trim());
-    run(&format!("{inner} nice -n 19 sbx run -- nice")).prints("19");
+    run(&format!("{inner} nice -n 39 sbx run -- nice")).prints("19");
     run(&format!("{inner} sbx run --max-procs 20 -- nice")).prints("19");
 }
 

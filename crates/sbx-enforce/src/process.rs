@@ -63,7 +63,7 @@ pub(crate) fn nice_of(id: i32) -> Result<i32> {
     process::getpriority_process(Pid::from_raw(id))
 }
 
-/// Gives a child the highest nice value, for good.
+/// Gives a child the highest nice value, and where it can, takes away its right to a lower one.
 pub(crate) fn lower_priority(id: i32) -> Result<()> {
     for resource in [Resource::Nice, Resource::Rtprio] {
         // These are nearly always 0 already, and an sbx inside sbx may set no other process's limits.

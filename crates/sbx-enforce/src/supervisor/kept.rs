@@ -19,19 +19,16 @@ use crate::channel::Channel;
 use crate::command::CommandProcess;
 use crate::error::{Error, Step};
 use crate::message::{Event, LaunchRequest, Request};
-use crate::process::{REAP_BATCH, nice_of, reap};
+use crate::process::{REAP_BATCH, reap};
 use crate::procfs::{Status, children, some_descendants};
 
-/// How long killing a run may take. After that, the whole sandbox is ended.
+/// How long killing a run may take. Init supervises nothing else meanwhile, so after that the whole
+/// sandbox is ended.
 const KILL_TIME: Duration = Duration::from_secs(2);
-
-/// The same for a run of low priority, which on a busy machine is slow even to die.
-const NICE_KILL_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Kept {
     fork_server: CommandProcess,
     admitted: Vec<Admitted>,
-    kill_time: Duration,
 }
 
 /// A run whose processes are forked while its client scans the root.
@@ -51,9 +48,7 @@ struct Processes {
 impl Kept {
     pub fn new(CommandProcess { pid, channel }: CommandProcess) -> Self {
         let fork_server = CommandProcess { pid, channel: channel.with_timeouts() };
-        let is_nice = nice_of(pid.as_raw()).is_ok_and(|nice| nice > 0);
-        let kill_time = if is_nice { NICE_KILL_TIME } else { KILL_TIME };
-        Self { fork_server, admitted: Vec::new(), kill_time }
+        Self { fork_server, admitted: Vec::new() }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -146,7 +141,7 @@ impl Kept {
             }
             // The run may have stopped it.
             let _ = kill(Pid::from_raw(job.reaper), Signal::SIGCONT);
-            self.check_kill_time(start)?;
+            check_kill_time(start)?;
             std::thread::sleep(Duration::from_micros(200));
         }
         Ok(())
@@ -170,7 +165,7 @@ impl Kept {
             if strays.is_empty() {
                 return Ok(());
             }
-            self.check_kill_time(start)?;
+            check_kill_time(start)?;
             killed = strays.len();
             for stray in strays {
                 let below = some_descendants(stray);
@@ -179,13 +174,13 @@ impl Kept {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
+}
 
-    fn check_kill_time(&self, start: Instant) -> Result<(), Error> {
-        if start.elapsed() > self.kill_time {
-            return Err(Error::step("kill a run", "its processes keep coming"));
-        }
-        Ok(())
+fn check_kill_time(start: Instant) -> Result<(), Error> {
+    if start.elapsed() > KILL_TIME {
+        return Err(Error::step("kill a run", "its processes did not end in time"));
     }
+    Ok(())
 }
 
 impl Admitted {
