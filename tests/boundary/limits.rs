@@ -37,7 +37,7 @@ fn a_run_that_only_sbx_counts_cannot_outrank_it() {
 }
 
 #[test]
-fn the_kernel_kills_a_brokered_run_before_its_broker() {
+fn a_brokered_run_has_a_higher_oom_score_than_its_caller() {
     let (s, read) = (Scratch::plain(), "cat /proc/self/oom_score_adj");
     let score = |output: Outcome| output.ok().stdout.trim().parse::<i32>().unwrap();
     let outside = score(s.host(read));

@@ -58,7 +58,7 @@ pub(crate) fn set_limit(id: i32, resource: Resource, value: u64) -> Result<()> {
         .map(drop)
 }
 
-/// The nice value of a process or thread.
+/// The nice value of a process or thread, where 0 is the calling thread.
 pub(crate) fn nice_of(id: i32) -> Result<i32> {
     process::getpriority_process(Pid::from_raw(id))
 }

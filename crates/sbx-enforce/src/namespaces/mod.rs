@@ -30,8 +30,7 @@ use nix::unistd::Pid;
 use rustix::fs::{Mode, mkdir};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::net::{AddressFamily, SocketType, socket};
-use rustix::process::Resource;
-use rustix::process::{WaitOptions, chdir, chroot, pivot_root};
+use rustix::process::{Resource, WaitOptions, chdir, chroot, pivot_root};
 use sbx_plan::{Network, Plan, Protection, Setup};
 use sbx_sys::getpid;
 
