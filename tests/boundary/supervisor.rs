@@ -106,8 +106,13 @@ fn each_file_gets_the_umask_of_its_moment() {
 #[test]
 fn a_closed_file_holds_no_lock() {
     let s = Scratch::plain();
-    s.run("for n in 1 2 3 4; do touch $n; sbx-probe relock $n 5000 & done; wait")
+    s.run("for n in 1 2 3 4; do touch $n; sbx-probe relock $n 1000 & done; wait")
         .prints("ok\nok\nok\nok");
+}
+
+#[test]
+fn a_closed_fifo_has_no_reader() {
+    Scratch::plain().run("mkfifo f; sbx-probe hang-up f 1000").prints("ok");
 }
 
 #[test]

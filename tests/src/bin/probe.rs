@@ -8,7 +8,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::process::ExitCode;
 
-use rustix::fs::{self, IFlags, XattrFlags};
+use rustix::fs::{self, IFlags, Mode, OFlags, XattrFlags};
 use rustix::net::{self, AddressFamily, SendFlags, SocketType};
 use rustix::process::{self, Pid, Resource, Rlimit};
 
@@ -30,8 +30,21 @@ fn attempt(arguments: &[&str]) -> io::Result<()> {
     match *arguments {
         ["tcp", port] => drop(TcpStream::connect(local(port))?),
         ["relock", file, rounds] => {
+            let other = std::fs::File::open(file)?;
             for _ in 0..rounds.parse().unwrap() {
                 std::fs::File::open(file)?.try_lock()?;
+                std::fs::File::open(file)?.lock()?;
+                other.try_lock()?;
+                other.unlock()?;
+            }
+        }
+        ["hang-up", fifo, rounds] => {
+            let reader = || fs::open(fifo, OFlags::NONBLOCK, Mode::empty());
+            let writer =
+                reader().and_then(|_kept| fs::open(fifo, OFlags::WRONLY, Mode::empty()))?;
+            for _ in 0..rounds.parse().unwrap() {
+                drop(reader()?);
+                assert_eq!(rustix::io::write(&writer, b"x"), Err(rustix::io::Errno::PIPE));
             }
         }
         ["fast-open", port] => {

@@ -40,9 +40,15 @@ impl State {
 }
 
 pub(super) struct Row {
-    pub number: u32,
+    number: u32,
     when: &'static [Condition],
     pub handle: fn(&mut State, &Caller) -> Result<Reply>,
+}
+
+impl Row {
+    pub fn matches(&self, caller: &Caller) -> bool {
+        caller.matches(&[(self.number, self.when)])
+    }
 }
 
 macro_rules! rows {
@@ -131,6 +137,15 @@ const OLD_FILES: &[Row] = rows! { |s, c|
     __NR_futimesat => s.files.change(c, &at_or_held(c, 0)?, Times::Micros.read(c, 2)?);
 };
 
+/// Calls that fail at once if another open file has a lock. Nothing is checked. But that file may be
+/// the broker's copy of one that the run has closed, and a call with a row waits until those are gone.
+const LOCKS: &[Row] = rows! { |s, c|
+    __NR_flock if Has(1, LOCK_NB) => Ok(Reply::Proceed);
+    __NR_fcntl if Is(1, F_OFD_SETLK) => Ok(Reply::Proceed);
+    __NR_fcntl if Is(1, F_OFD_GETLK) => Ok(Reply::Proceed);
+    __NR_fcntl if Is(1, F_SETLEASE) => Ok(Reply::Proceed);
+};
+
 /// `stat` by name. With `AT_EMPTY_PATH` it is `fstat`, which needs no help.
 const STATUS: &[Row] = rows! { |s, c|
     __NR_newfstatat if Masked(3, AT_EMPTY_PATH, 0) =>
@@ -141,7 +156,7 @@ const STATUS: &[Row] = rows! { |s, c|
 
 /// Answers a call that changes nothing, neither a file nor `s`. With `None`, its row must.
 pub(super) fn answer_if_read(s: &State, c: &Caller) -> Result<Option<Reply>> {
-    let is_status = || STATUS.iter().chain(OLD_STATUS).any(|it| c.matches(&[(it.number, it.when)]));
+    let is_status = || STATUS.iter().chain(OLD_STATUS).any(|it| it.matches(c));
     match c.call.number {
         number if number == __NR_openat => s.files.open_to_read(c, || at(c, 0), c.int(2)),
         #[cfg(target_arch = "x86_64")]
@@ -260,7 +275,7 @@ pub(super) fn brokered(features: Features) -> impl Iterator<Item = &'static Row>
         (features.exact_status, OLD_STATUS),
     ];
     let optional = optional.into_iter().filter(|(applies, _)| *applies).map(|(_, rows)| rows);
-    [FILES, OLD_FILES, STATUS, SOCKETS, IPC, PROCESSES].into_iter().chain(optional).flatten()
+    [FILES, OLD_FILES, LOCKS, STATUS, SOCKETS, IPC, PROCESSES].into_iter().chain(optional).flatten()
 }
 
 pub(super) fn filter(features: Features) -> std::result::Result<Vec<Instruction>, Error> {

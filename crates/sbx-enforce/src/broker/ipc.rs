@@ -75,7 +75,7 @@ impl Ipc {
         let queue = mq_open(name.as_os_str(), flags, mode, Some(&sizes)).map_err(errno)?;
         let file = queue.as_fd().try_clone_to_owned().map_err(errno);
         let _ = mq_close(queue);
-        Ok(Reply::File { file: file?, close_on_exec: true, is_exclusive: false })
+        Ok(Reply::File { file: file?, close_on_exec: true })
     }
 
     pub fn remove_queue(&self, caller: &Caller) -> Result<Reply> {

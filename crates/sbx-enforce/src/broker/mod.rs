@@ -17,6 +17,7 @@ mod features;
 mod files;
 mod ipc;
 mod net;
+mod pool;
 mod processes;
 mod resources;
 mod server;

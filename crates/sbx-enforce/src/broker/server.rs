@@ -2,11 +2,12 @@
 //!
 //! Calls that only read are answered side by side, and any other alone. So nothing in the run can
 //! change a name between its check and its use. What may block goes to [`blocking`].
+//!
+//! A call that gets a descriptor is in progress until the broker has closed its own copy.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use rustix::io::Errno;
 use sbx_plan::AuditEvent;
@@ -15,27 +16,21 @@ use sbx_sys::Listener;
 use super::calls::{self, Row, State};
 use super::features::Features;
 use super::files::{Files, identity};
+use super::pool::Pool;
 use crate::audit::requests::{self, Requested, refuse_by_table};
 use crate::error::{Error, Step};
 use crate::mediator::staging;
 use crate::notify::blocking;
 use crate::notify::caller::{Caller, next_call};
-use crate::notify::reply::{Reply, answer};
+use crate::notify::reply::{Reply, answer, inject};
 use crate::notify::stop::StopSwitch;
-
-const MAX_THREADS: usize = 16;
-
-/// How many calls the first thread answers before it starts the others. A short run needs none.
-const FIRST_CALLS: usize = 100;
 
 struct Server {
     state: RwLock<State>,
-    rows: HashMap<u32, &'static Row>,
+    rows: Vec<&'static Row>,
     listener: Arc<Listener>,
     switch: Arc<StopSwitch>,
-    /// By inode number, each held while the broker has a copy of a descriptor that it has handed over.
-    /// That copy would keep the caller's `flock`, so the next open of the file waits until it is closed.
-    copies: [Mutex<()>; 64],
+    pool: Pool,
 }
 
 /// Starts answering the calls that come to `listener`.
@@ -46,41 +41,36 @@ pub(super) fn spawn(
 ) -> Result<(), Error> {
     blocking::prepare().step("prepare for blocking calls")?;
     listener.prefer_same_cpu();
+    let cores = rustix::thread::sched_getaffinity(None).map_or(1, |it| it.count() as usize);
     let server = Arc::new(Server {
-        rows: calls::brokered(state.features).map(|row| (row.number, row)).collect(),
+        rows: calls::brokered(state.features).collect(),
         state: state.into(),
         listener: listener.into(),
         switch,
-        copies: [const { Mutex::new(()) }; 64],
+        pool: Pool::new(cores),
     });
-    start_thread(move || {
-        server.serve(FIRST_CALLS);
-        let cores = rustix::thread::sched_getaffinity(None).map_or(1, |it| it.count() as usize);
-        // With one more than there are cores, one can receive while the others wake their callers.
-        for _ in 1..MAX_THREADS.min(cores + 1) {
-            let server = server.clone();
-            // Fewer are only slower.
-            let _ = start_thread(move || server.serve(usize::MAX));
-        }
-        server.serve(usize::MAX);
-    })
-    .step("start the broker")
-}
-
-fn start_thread(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    let thread = move || {
-        if catch_unwind(AssertUnwindSafe(work)).is_err() {
-            // The watchdog then ends the run.
-            std::process::abort();
-        }
-    };
-    std::thread::Builder::new().name("sbx-broker".into()).spawn(thread).map(drop)
+    server.start_thread().step("start the broker")
 }
 
 impl Server {
-    /// Answers up to `count` calls.
-    fn serve(&self, count: usize) {
-        for caller in std::iter::from_fn(|| next_call(&self.listener)).take(count) {
+    fn start_thread(self: Arc<Self>) -> std::io::Result<()> {
+        let thread = move || {
+            if catch_unwind(AssertUnwindSafe(|| self.serve())).is_err() {
+                // The watchdog then ends the run.
+                std::process::abort();
+            }
+        };
+        std::thread::Builder::new().name("sbx-broker".into()).spawn(thread).map(drop)
+    }
+
+    fn serve(self: &Arc<Self>) {
+        loop {
+            self.pool.take_turn();
+            let Some(caller) = next_call(&self.listener) else { return };
+            if self.pool.end_turn(caller.call.thread) {
+                // Fewer are only slower.
+                let _ = self.clone().start_thread();
+            }
             self.switch.unless_stopped(|| self.answer(&caller));
         }
     }
@@ -92,16 +82,7 @@ impl Server {
                 drop(state);
                 self.answer_alone(caller, Some(cause));
             }
-            Some(reply) => {
-                let _copy = match &reply {
-                    Ok(Reply::File { file, .. }) => {
-                        let number = rustix::fs::fstat(file).map_or(0, |it| it.st_ino as usize);
-                        Some(self.copies[number % self.copies.len()].lock())
-                    }
-                    _ => None,
-                };
-                answer(caller, reply);
-            }
+            Some(reply) => answer(caller, reply),
             None => {
                 drop(state);
                 self.answer_alone(caller, None);
@@ -111,25 +92,33 @@ impl Server {
 
     /// `failure` is that of a read, which has only to be audited.
     fn answer_alone(&self, caller: &Caller, failure: Option<Errno>) {
-        let state = &mut *self.state.write().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
         let Features { explain, ptrace, .. } = state.features;
         state.files.audit.attribute_to(caller.call.thread);
         if explain && refuse_by_table(caller, ptrace, &state.files.audit) {
             return;
         }
-        let reply = match (failure, self.rows.get(&caller.call.number)) {
+        let reply = match (failure, self.rows.iter().find(|row| row.matches(caller))) {
             (Some(cause), _) => Err(cause),
             _ if caller.matches(staging::CALLS) => {
                 state.files.on_staged(caller).unwrap_or(Ok(Reply::Proceed))
             }
             _ if caller.matches(identity::CALLS) => identity::status(caller),
-            (_, Some(row)) => (row.handle)(state, caller),
+            (_, Some(row)) => (row.handle)(&mut state, caller),
             (_, None) => Err(Errno::NOSYS),
         };
         if let (true, Err(cause)) = (explain, &reply) {
             audit_failure(&state.files, caller, *cause);
         }
         state.files.settle(&reply);
+        let reply = match reply {
+            Ok(Reply::File { file, close_on_exec }) => inject(caller, file, close_on_exec),
+            other => other,
+        };
+        // The caller's next call often reaches another thread before this one runs again.
+        if !matches!(reply, Ok(Reply::FileAt { .. })) {
+            drop(state);
+        }
         answer(caller, reply);
     }
 }

@@ -8,7 +8,7 @@ mod anchors;
 mod update;
 mod watches;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -69,9 +69,9 @@ pub(crate) struct Guards {
     files: HashMap<PathBuf, MountKind>,
     scanned: Option<SystemTime>,
     /// Absent paths that the run may not create.
-    reserved: BTreeSet<PathBuf>,
+    reserved: HashSet<PathBuf>,
     /// The writable mounts. A guard above one does not reach into it.
-    writable: BTreeSet<PathBuf>,
+    writable: HashSet<PathBuf>,
     /// How many events at each path the arbiter is causing.
     expected: HashMap<PathBuf, usize>,
     has_outside_edit: bool,

@@ -1,8 +1,10 @@
 //! The thread that waits for an answer: its registers, its memory and its descriptors.
 
-use std::fs::{self, File};
-use std::io::{IoSlice, IoSliceMut, Read};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,12 +12,14 @@ use std::sync::Arc;
 use nix::errno::Errno as Nix;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::Mode;
-use rustix::io::{Errno, Result};
+use rustix::fs::{Mode, OFlags, readlinkat};
+use rustix::io::{Errno, Result, pread};
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, pidfd_getfd};
 use sbx_sys::{Listener, Notification};
 
+use super::handles::Handles;
 use crate::process::pidfd_open;
 use crate::procfs::field;
 use crate::seccomp::Case;
@@ -23,6 +27,10 @@ use crate::seccomp::Case;
 /// No read crosses a multiple of this, since the next page may not be there.
 const PAGE: u64 = 4096;
 const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+static FOLDERS: Handles = Handles::new(|thread| open_in_proc(thread, "", OFlags::PATH));
+static STATUSES: Handles = Handles::new(|thread| open_in_proc(thread, "status", OFlags::RDONLY));
+static PIDFDS: Handles = Handles::new(own_pidfd);
 
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -112,12 +120,21 @@ impl Caller {
 
     /// What `/proc` calls one of its descriptors, if that is open.
     pub fn descriptor(&self, fd: RawFd) -> Option<PathBuf> {
-        fs::read_link(format!("/proc/{}/fd/{fd}", self.call.thread)).ok()
+        self.read_link(&format!("fd/{fd}")).ok()
+    }
+
+    /// The text of the link with this `name` in its folder in `/proc`.
+    pub fn read_link(&self, name: &str) -> Result<PathBuf> {
+        let text = FOLDERS.with(self.call.thread, |folder| readlinkat(folder, name, Vec::new()))?;
+        Ok(OsString::from_vec(text.into_bytes()).into())
     }
 
     /// A copy of one of its descriptors.
     pub fn borrow(&self, fd: RawFd) -> Result<OwnedFd> {
-        self.confirm(borrow(self.call.thread, Some(fd).filter(|it| *it >= 0).ok_or(Errno::BADF)?)?)
+        let (thread, fd) = (self.call.thread, Some(fd).filter(|it| *it >= 0).ok_or(Errno::BADF)?);
+        let copy = PIDFDS.with(thread, |holder| pidfd_getfd(holder, fd, PidfdGetfdFlags::empty()));
+        // The pidfd of its process cannot be kept, since that outlives the thread.
+        self.confirm(copy.or_else(|_| borrow(thread, fd))?)
     }
 
     /// What the kernel would end a wait with, if a signal is pending for the caller.
@@ -163,12 +180,14 @@ pub(crate) fn can_borrow() -> bool {
 }
 
 pub(crate) fn borrow(thread: i32, fd: RawFd) -> Result<OwnedFd> {
-    const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
-    // Before Linux 6.9 only a whole process has a pidfd.
-    let holder = pidfd_open(thread, THREAD)
-        .or_else(|_| pidfd_open(thread, PidfdFlags::empty()))
-        .or_else(|_| pidfd_open(process_of(thread)?, PidfdFlags::empty()))?;
+    let holder = own_pidfd(thread).or_else(|_| own_pidfd(process_of(thread)?))?;
     pidfd_getfd(holder, fd, PidfdGetfdFlags::empty())
+}
+
+/// Before Linux 6.9, only the first thread of a process has one.
+fn own_pidfd(thread: i32) -> Result<OwnedFd> {
+    const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+    pidfd_open(thread, THREAD).or_else(|_| pidfd_open(thread, PidfdFlags::empty()))
 }
 
 /// Checks that the memory of `child`, a fork of this process, can be read.
@@ -198,11 +217,21 @@ fn memory(thread: i32, write: bool) -> Result<File> {
 }
 
 fn status(thread: i32) -> Result<Vec<u8>> {
-    // With room for all of it, the kernel writes it in one piece.
-    let mut text = Vec::with_capacity(PAGE as usize);
-    let file = File::open(format!("/proc/{thread}/status"));
-    file.and_then(|it| it.take(u64::MAX).read_to_end(&mut text)).or(Err(Errno::SRCH))?;
-    Ok(text)
+    let read = |file: &OwnedFd| {
+        // A read from the start has the kernel write it anew, and the rest comes from that copy.
+        let mut text = Vec::new();
+        while text.len() == text.capacity() {
+            text.reserve(PAGE as usize);
+            let offset = text.len() as u64;
+            pread(file, spare_capacity(&mut text), offset)?;
+        }
+        Ok(text)
+    };
+    STATUSES.with(thread, read).or(Err(Errno::SRCH))
+}
+
+fn open_in_proc(thread: i32, name: &str, flags: OFlags) -> Result<OwnedFd> {
+    rustix::fs::open(format!("/proc/{thread}/{name}"), flags | OFlags::CLOEXEC, Mode::empty())
 }
 
 fn process_of(thread: i32) -> Result<i32> {

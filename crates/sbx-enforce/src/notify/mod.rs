@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod blocking;
 pub(crate) mod caller;
+mod handles;
 pub(crate) mod object;
 pub(crate) mod redirect;
 pub(crate) mod reply;

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 use super::blocking::{self, Work};
 use crate::notify::caller::Caller;
@@ -12,14 +12,19 @@ pub(crate) enum Reply {
     Value(i64),
     /// The kernel carries it out. Nothing may rest on what init has read of the caller.
     Proceed,
-    /// With a new descriptor.
+    /// With a new descriptor. Init closes its copy before the caller goes on. So the caller's `close`
+    /// is the last: it ends a lock, a pipe or a socket, and lets a new program be executed.
     File {
         file: OwnedFd,
         close_on_exec: bool,
-        /// Whether init's copy must be closed before the caller goes on.
-        is_exclusive: bool,
     },
-    /// With a descriptor of this number.
+    /// The same in one step less, for a regular file or a folder that is only read. Init's copy is
+    /// closed only when [`answer`] returns.
+    ReadOnly {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+    /// Like that, with a descriptor of this number.
     FileAt {
         file: OwnedFd,
         close_on_exec: bool,
@@ -43,12 +48,19 @@ pub(crate) fn answer(caller: &Caller, reply: Result<Reply>) {
             }
         }
         Ok(Reply::Later(work)) => blocking::start(caller, work, answer),
-        Ok(Reply::File { file, close_on_exec, is_exclusive }) => {
-            let number = listener.inject(id, file.as_fd(), close_on_exec, !is_exclusive);
-            drop(file);
-            if is_exclusive || number.is_err() {
-                listener.answer(id, number.or(Err(libc::EMFILE)));
+        Ok(Reply::ReadOnly { file, close_on_exec }) => {
+            if listener.inject(id, file.as_fd(), close_on_exec, true).is_err() {
+                listener.answer(id, Err(libc::EMFILE));
             }
         }
+        Ok(Reply::File { file, close_on_exec }) => {
+            answer(caller, inject(caller, file, close_on_exec));
+        }
     }
+}
+
+/// The first step of [`Reply::File`]: moves `file` to the caller, which then still waits for its number.
+pub(crate) fn inject(caller: &Caller, file: OwnedFd, close_on_exec: bool) -> Result<Reply> {
+    let number = caller.listener.inject(caller.call.id, file.as_fd(), close_on_exec, false);
+    number.map(Reply::Value).or(Err(Errno::MFILE))
 }

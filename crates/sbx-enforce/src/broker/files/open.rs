@@ -80,7 +80,8 @@ impl Files {
                 if file.is_folder() || file.kind().is_file() =>
             {
                 self.permit(&place, true, false)?;
-                Ok(Some(hand_over(self.reopen(&file.fd, flags)?, flags)))
+                let file = self.reopen(&file.fd, flags)?;
+                Ok(Some(Reply::ReadOnly { file, close_on_exec: flags.contains(OFlags::CLOEXEC) }))
             }
             _ => Ok(None),
         }
@@ -306,7 +307,5 @@ fn again(flags: OFlags) -> OFlags {
 }
 
 fn hand_over(file: OwnedFd, flags: OFlags) -> Reply {
-    // While the broker has a program open for writing, nobody can execute it.
-    let is_exclusive = flags.intersects(OFlags::ACCMODE);
-    Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC), is_exclusive }
+    Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC) }
 }

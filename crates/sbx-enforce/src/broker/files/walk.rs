@@ -59,7 +59,7 @@ impl Files {
         let place = match target {
             Target::Named(name, leaf) => self.find(caller, name, *leaf)?.place,
             Target::Held(fd) => {
-                let link = link_to(caller, *fd);
+                let link = PathBuf::from(format!("/proc/{}/{}", caller.call.thread, link_to(*fd)));
                 let object = follow(CWD, &link).or(Err(Errno::BADF))?;
                 self.identify(caller, object, &link, &mut 0)?
             }
@@ -72,12 +72,9 @@ impl Files {
             None => Err(Errno::NOENT),
             Some(b'/') => self.walk(caller, &name.text, leaf, &mut 0),
             Some(_) => {
-                let base = readlinkat(CWD, link_to(caller, name.base), Vec::new());
-                let base = self.path_from(
-                    base.map_err(|it| if it == Errno::NOENT { Errno::BADF } else { it })?
-                        .into_bytes(),
-                );
-                let base = base.ok_or(Errno::NOTDIR)?;
+                let base = caller.read_link(&link_to(name.base));
+                let base = base.map_err(|it| if it == Errno::NOENT { Errno::BADF } else { it })?;
+                let base = self.path_from(base).ok_or(Errno::NOTDIR)?;
                 self.walk(caller, &[&base, &b"/"[..], &name.text].concat(), leaf, &mut 0)
             }
         }
@@ -85,8 +82,7 @@ impl Files {
 
     pub(super) fn starts_in_scratch_dir(&self, caller: &Caller, name: &Name) -> bool {
         !name.text.starts_with(b"/")
-            && std::fs::read_link(link_to(caller, name.base))
-                .is_ok_and(|it| self.scratch_dir.holds(&it))
+            && caller.read_link(&link_to(name.base)).is_ok_and(|it| self.scratch_dir.holds(&it))
     }
 
     /// Walks the absolute `path`. `links` counts the symlinks that were followed for this call.
@@ -299,13 +295,12 @@ impl Files {
 
     fn path_of(&self, object: &Object) -> Option<Vec<u8>> {
         let text = readlinkat(&self.descriptors, object.fd.as_raw_fd().to_string(), Vec::new());
-        self.path_from(text.ok()?.into_bytes())
+        self.path_from(OsString::from_vec(text.ok()?.into_bytes()).into())
     }
 
     /// The path that a link in `/proc` with this text stands for, if it is one.
-    fn path_from(&self, text: Vec<u8>) -> Option<Vec<u8>> {
-        let path = PathBuf::from(OsString::from_vec(text));
-        path.is_absolute().then(|| self.scratch_dir.meaning(path).into_os_string().into_vec())
+    fn path_from(&self, text: PathBuf) -> Option<Vec<u8>> {
+        text.is_absolute().then(|| self.scratch_dir.meaning(text).into_os_string().into_vec())
     }
 }
 
@@ -333,12 +328,9 @@ fn count(links: &mut u32) -> Result<()> {
     if *links > MAX_LINKS { Err(Errno::LOOP) } else { Ok(()) }
 }
 
-/// The link in `/proc` to one of the caller's descriptors, or to its working folder.
-fn link_to(caller: &Caller, fd: RawFd) -> PathBuf {
-    match (caller.call.thread, fd) {
-        (thread, libc::AT_FDCWD) => format!("/proc/{thread}/cwd").into(),
-        (thread, _) => format!("/proc/{thread}/fd/{fd}").into(),
-    }
+/// The link in a thread's folder in `/proc` to one of its descriptors, or to its working folder.
+fn link_to(fd: RawFd) -> String {
+    if fd == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{fd}") }
 }
 
 fn follow(folder: impl AsFd, link: impl AsRef<Path>) -> Result<Object> {

@@ -110,7 +110,7 @@ impl Net {
             self.held.keep(&socket)?;
         }
         let close_on_exec = flags.contains(SocketFlags::CLOEXEC);
-        Ok(Reply::File { file: socket, close_on_exec, is_exclusive: false })
+        Ok(Reply::File { file: socket, close_on_exec })
     }
 
     /// In place of a datagram pair, makes one that keeps message boundaries and takes no address.

@@ -97,7 +97,7 @@ impl Launcher {
         let launcher = child.id().cast_signed();
         self.launched.0.lock().unwrap_or_else(PoisonError::into_inner).push((launcher, asker));
         let file = pidfd_open(launcher, PidfdFlags::empty())?;
-        Ok(Reply::File { file, close_on_exec: true, is_exclusive: false })
+        Ok(Reply::File { file, close_on_exec: true })
     }
 
     /// Confines the calling thread alone, and so what it forks.

@@ -210,12 +210,7 @@ impl Job<'_> {
                 if is_new { Effect::Created } else { Effect::Opened },
             );
         }
-        // While init has a program open for writing, nobody can execute it.
-        Ok(Reply::File {
-            file: file.fd,
-            close_on_exec: flags.contains(OFlags::CLOEXEC),
-            is_exclusive: is_file,
-        })
+        Ok(Reply::File { file: file.fd, close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
 
     /// Whether `entry` is a device that init opens as the caller would. Shells open both all the time.

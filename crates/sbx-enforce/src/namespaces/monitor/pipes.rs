@@ -25,5 +25,5 @@ pub(super) fn reopen(caller: &Caller, path: &[u8], flags: OFlags) -> Option<Repl
         return None;
     }
     let file = fs::open(handle_path(&pipe), flags | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    Some(Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC), is_exclusive: true })
+    Some(Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC) })
 }
