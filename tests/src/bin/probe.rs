@@ -8,6 +8,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::process::ExitCode;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use rustix::fs::{self, IFlags, Mode, OFlags, XattrFlags};
 use rustix::net::{self, AddressFamily, SendFlags, SocketType};
 use rustix::process::{self, Pid, Resource, Rlimit};
@@ -36,6 +37,21 @@ fn attempt(arguments: &[&str]) -> io::Result<()> {
                 std::fs::File::open(file)?.lock()?;
                 other.try_lock()?;
                 other.unlock()?;
+            }
+        }
+        ["relock-range", file, rounds] => {
+            let lock = |kind: i32| libc::flock {
+                l_type: kind as _,
+                l_whence: 0,
+                l_start: 0,
+                l_len: 0,
+                l_pid: 0,
+            };
+            let other = std::fs::File::create(file)?;
+            for _ in 0..rounds.parse().unwrap() {
+                fcntl(std::fs::File::open(file)?, FcntlArg::F_OFD_SETLKW(&lock(libc::F_RDLCK)))?;
+                fcntl(&other, FcntlArg::F_SETLK(&lock(libc::F_WRLCK)))?;
+                fcntl(&other, FcntlArg::F_SETLK(&lock(libc::F_UNLCK)))?;
             }
         }
         ["hang-up", fifo, rounds] => {

@@ -137,13 +137,12 @@ const OLD_FILES: &[Row] = rows! { |s, c|
     __NR_futimesat => s.files.change(c, &at_or_held(c, 0)?, Times::Micros.read(c, 2)?);
 };
 
-/// Calls that fail at once if another open file has a lock. Nothing is checked. But that file may be
-/// the broker's copy of one that the run has closed, and a call with a row waits until those are gone.
+/// Calls that take a lock which lasts until the last descriptor of an open file is closed. Nothing is
+/// checked. But a call with a row waits until the broker has closed its copy, which would keep the lock.
 const LOCKS: &[Row] = rows! { |s, c|
-    __NR_flock if Has(1, LOCK_NB) => Ok(Reply::Proceed);
+    __NR_flock if Masked(1, LOCK_UN, 0) => Ok(Reply::Proceed);
     __NR_fcntl if Is(1, F_OFD_SETLK) => Ok(Reply::Proceed);
-    __NR_fcntl if Is(1, F_OFD_GETLK) => Ok(Reply::Proceed);
-    __NR_fcntl if Is(1, F_SETLEASE) => Ok(Reply::Proceed);
+    __NR_fcntl if Is(1, F_OFD_SETLKW) => Ok(Reply::Proceed);
 };
 
 /// `stat` by name. With `AT_EMPTY_PATH` it is `fstat`, which needs no help.

@@ -45,8 +45,9 @@ impl Pool {
     pub fn end_turn(&self, caller: i32) -> bool {
         let mut census = self.census();
         census.waiting -= 1;
-        let has_company = census.last_caller.replace(caller).is_some_and(|last| last != caller);
-        if !has_company || census.waiting > 0 {
+        // The first call counts too, so that one that blocks never holds up the only thread.
+        let is_another = census.last_caller.replace(caller) != Some(caller);
+        if !is_another || census.waiting > 0 {
             return false;
         } else if census.resting > 0 {
             self.is_needed.notify_one();
@@ -70,10 +71,10 @@ mod tests {
     }
 
     #[test]
-    fn it_grows_only_for_several_callers_and_only_by_the_cores() {
-        let pool = Pool::new(2);
+    fn it_grows_only_for_another_caller_and_only_by_the_cores() {
+        let pool = Pool::new(3);
         let grown = [1, 1, 2, 2, 1, 2].map(|caller| grows(&pool, caller));
-        assert_eq!(grown, [false, false, true, false, true, false]);
+        assert_eq!(grown, [true, false, true, false, true, false]);
     }
 
     #[test]

@@ -132,9 +132,13 @@ impl Caller {
     /// A copy of one of its descriptors.
     pub fn borrow(&self, fd: RawFd) -> Result<OwnedFd> {
         let (thread, fd) = (self.call.thread, Some(fd).filter(|it| *it >= 0).ok_or(Errno::BADF)?);
-        let copy = PIDFDS.with(thread, |holder| pidfd_getfd(holder, fd, PidfdGetfdFlags::empty()));
-        // The pidfd of its process cannot be kept, since that outlives the thread.
-        self.confirm(copy.or_else(|_| borrow(thread, fd))?)
+        let copy_of = |thread| {
+            PIDFDS.with(thread, |holder| pidfd_getfd(holder, fd, PidfdGetfdFlags::empty()))
+        };
+        self.confirm(match copy_of(thread) {
+            Err(Errno::INVAL) => copy_of(self.process()?)?,
+            copy => copy?,
+        })
     }
 
     /// What the kernel would end a wait with, if a signal is pending for the caller.
@@ -179,12 +183,12 @@ pub(crate) fn can_borrow() -> bool {
     borrow(sbx_sys::getpid().as_raw(), std::io::stdin().as_raw_fd()).is_ok()
 }
 
-pub(crate) fn borrow(thread: i32, fd: RawFd) -> Result<OwnedFd> {
-    let holder = own_pidfd(thread).or_else(|_| own_pidfd(process_of(thread)?))?;
-    pidfd_getfd(holder, fd, PidfdGetfdFlags::empty())
+/// A copy of a descriptor of `process`.
+pub(crate) fn borrow(process: i32, fd: RawFd) -> Result<OwnedFd> {
+    pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, fd, PidfdGetfdFlags::empty())
 }
 
-/// Before Linux 6.9, only the first thread of a process has one.
+/// Before Linux 6.9, it fails with EINVAL for all but the first thread of a process.
 fn own_pidfd(thread: i32) -> Result<OwnedFd> {
     const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
     pidfd_open(thread, THREAD).or_else(|_| pidfd_open(thread, PidfdFlags::empty()))

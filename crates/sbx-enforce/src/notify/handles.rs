@@ -1,7 +1,7 @@
 //! Descriptors that lead to recent callers. Opening one for each call would cost more than using it.
 //!
-//! A pidfd, like a file in `/proc/ID`, stays with its thread and fails once that is gone. So one that
-//! works belongs to whoever has the id now.
+//! A pidfd, like a file in `/proc/ID`, fails for good once its id has been freed. So one that works
+//! leads to whoever has the id now.
 
 use std::os::fd::OwnedFd;
 use std::sync::{Mutex, PoisonError};
@@ -16,7 +16,7 @@ pub(super) struct Handles {
 }
 
 impl Handles {
-    /// What `open` returns must fail every use once the thread of that id is gone.
+    /// What `open` returns must fail every use once that id has been freed.
     pub const fn new(open: fn(i32) -> Result<OwnedFd>) -> Self {
         Self { open, slots: [const { Mutex::new(None) }; 8] }
     }

@@ -12,8 +12,8 @@ pub(crate) enum Reply {
     Value(i64),
     /// The kernel carries it out. Nothing may rest on what init has read of the caller.
     Proceed,
-    /// With a new descriptor. Init closes its copy before the caller goes on. So the caller's `close`
-    /// is the last: it ends a lock, a pipe or a socket, and lets a new program be executed.
+    /// With a new descriptor. Init closes `file` before the caller goes on. Otherwise it could outlast
+    /// the caller's `close`, and keep a pipe or a socket open, or a new program from being executed.
     File {
         file: OwnedFd,
         close_on_exec: bool,
