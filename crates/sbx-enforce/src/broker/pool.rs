@@ -48,12 +48,16 @@ impl Pool {
         // The first call counts too, so that one that blocks never holds up the only thread.
         let is_another = census.last_caller.replace(caller) != Some(caller);
         if !is_another || census.waiting > 0 {
-            return false;
+            false
         } else if census.resting > 0 {
             self.is_needed.notify_one();
-            return false;
+            false
+        } else if census.unstarted > 0 {
+            census.unstarted -= 1;
+            true
+        } else {
+            false
         }
-        census.unstarted.checked_sub(1).map(|left| census.unstarted = left).is_some()
     }
 
     fn census(&self) -> MutexGuard<'_, Census> {

@@ -120,12 +120,19 @@ impl Caller {
 
     /// What `/proc` calls one of its descriptors, if that is open.
     pub fn descriptor(&self, fd: RawFd) -> Option<PathBuf> {
-        self.read_link(&format!("fd/{fd}")).ok()
+        if fd < 0 { None } else { self.read_link(fd).ok() }
     }
 
-    /// The text of the link with this `name` in its folder in `/proc`.
-    pub fn read_link(&self, name: &str) -> Result<PathBuf> {
-        let text = FOLDERS.with(self.call.thread, |folder| readlinkat(folder, name, Vec::new()))?;
+    /// The link in `/proc` to one of its descriptors, or with `AT_FDCWD` to its working folder.
+    pub fn link(&self, fd: RawFd) -> PathBuf {
+        format!("/proc/{}/{}", self.call.thread, link_name(fd)).into()
+    }
+
+    /// The text of that link.
+    pub fn read_link(&self, fd: RawFd) -> Result<PathBuf> {
+        let name = link_name(fd);
+        let text =
+            FOLDERS.with(self.call.thread, |folder| readlinkat(folder, &name, Vec::new()))?;
         Ok(OsString::from_vec(text.into_bytes()).into())
     }
 
@@ -232,6 +239,10 @@ fn status(thread: i32) -> Result<Vec<u8>> {
         Ok(text)
     };
     STATUSES.with(thread, read).or(Err(Errno::SRCH))
+}
+
+fn link_name(fd: RawFd) -> String {
+    if fd == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{fd}") }
 }
 
 fn open_in_proc(thread: i32, name: &str, flags: OFlags) -> Result<OwnedFd> {

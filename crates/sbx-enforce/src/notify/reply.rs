@@ -24,7 +24,7 @@ pub(crate) enum Reply {
         file: OwnedFd,
         close_on_exec: bool,
     },
-    /// Like that, with a descriptor of this number.
+    /// With a descriptor of this number. Init's copy lasts as long as for [`Self::ReadOnly`].
     FileAt {
         file: OwnedFd,
         close_on_exec: bool,

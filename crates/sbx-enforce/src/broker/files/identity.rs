@@ -42,7 +42,7 @@ pub(super) fn free_number(caller: &Caller) -> Option<u32> {
 /// Answers one of [`CALLS`]. Nothing rests on the answer.
 pub(in crate::broker) fn status(caller: &Caller) -> Result<Reply> {
     let Some(identity) = identity_of(caller) else { return Ok(Reply::Proceed) };
-    let link = format!("/proc/{}/fd/{}", caller.call.thread, caller.int(0));
+    let link = caller.link(caller.int(0));
     let file = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let mut status = sbx_sys::status_bytes(file.as_fd(), None).map_err(errno)?;
     // A `stat` begins with these two.

@@ -59,7 +59,7 @@ impl Files {
         let place = match target {
             Target::Named(name, leaf) => self.find(caller, name, *leaf)?.place,
             Target::Held(fd) => {
-                let link = PathBuf::from(format!("/proc/{}/{}", caller.call.thread, link_to(*fd)));
+                let link = caller.link(*fd);
                 let object = follow(CWD, &link).or(Err(Errno::BADF))?;
                 self.identify(caller, object, &link, &mut 0)?
             }
@@ -72,7 +72,7 @@ impl Files {
             None => Err(Errno::NOENT),
             Some(b'/') => self.walk(caller, &name.text, leaf, &mut 0),
             Some(_) => {
-                let base = caller.read_link(&link_to(name.base));
+                let base = caller.read_link(name.base);
                 let base = base.map_err(|it| if it == Errno::NOENT { Errno::BADF } else { it })?;
                 let base = self.path_from(base).ok_or(Errno::NOTDIR)?;
                 self.walk(caller, &[&base, &b"/"[..], &name.text].concat(), leaf, &mut 0)
@@ -82,7 +82,7 @@ impl Files {
 
     pub(super) fn starts_in_scratch_dir(&self, caller: &Caller, name: &Name) -> bool {
         !name.text.starts_with(b"/")
-            && caller.read_link(&link_to(name.base)).is_ok_and(|it| self.scratch_dir.holds(&it))
+            && caller.read_link(name.base).is_ok_and(|it| self.scratch_dir.holds(&it))
     }
 
     /// Walks the absolute `path`. `links` counts the symlinks that were followed for this call.
@@ -326,11 +326,6 @@ fn next_name(path: &[u8], start: usize) -> Option<(&OsStr, usize)> {
 fn count(links: &mut u32) -> Result<()> {
     *links += 1;
     if *links > MAX_LINKS { Err(Errno::LOOP) } else { Ok(()) }
-}
-
-/// The link in a thread's folder in `/proc` to one of its descriptors, or to its working folder.
-fn link_to(fd: RawFd) -> String {
-    if fd == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{fd}") }
 }
 
 fn follow(folder: impl AsFd, link: impl AsRef<Path>) -> Result<Object> {

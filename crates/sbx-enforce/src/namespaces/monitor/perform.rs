@@ -331,12 +331,10 @@ impl Job<'_> {
 
 /// `name` as an absolute path, which may hold symlinks. The caller's descriptors only supply a path.
 fn absolute(caller: &Caller, (base, text): &Name) -> Option<PathBuf> {
-    let start = match (text.first()?, *base, caller.call.thread) {
-        (b'/', ..) => return Some(path_of(text).into()),
-        (_, libc::AT_FDCWD, thread) => format!("{PROC}/{thread}/cwd"),
-        (_, base, thread) => format!("{PROC}/{thread}/fd/{base}"),
-    };
-    let start = in_view(start.as_ref())?;
+    if *text.first()? == b'/' {
+        return Some(path_of(text).into());
+    }
+    let start = in_view(&caller.link(*base))?;
     (!start.as_os_str().as_bytes().ends_with(b" (deleted)")).then(|| start.join(path_of(text)))
 }
 
