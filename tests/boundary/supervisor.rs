@@ -106,7 +106,7 @@ fn each_file_gets_the_umask_of_its_moment() {
 #[test]
 fn a_closed_file_holds_no_lock() {
     let s = Scratch::plain();
-    s.run("for n in 1 2 3 4; do touch $n; sbx-probe relock $n 1000 & done; wait")
+    s.run("for n in 1 2 3 4; do touch $n; sbx-probe relock $n 5000 & done; wait")
         .prints("ok\nok\nok\nok");
     s.run("sbx-probe relock-range lock 1000").prints("ok");
 }
